@@ -1,0 +1,1 @@
+"""The rows: taking input in, and summing over blocks of it."""

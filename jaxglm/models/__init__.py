@@ -1,0 +1,1 @@
+"""Models, and what autodiff derives for one row."""

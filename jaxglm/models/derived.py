@@ -1,0 +1,172 @@
+"""The mean and the expected information of one row, derived from its NLL alone.
+
+Two kinds of NLL give them away. If exp(−NLL) sums to one over a few classes, those are the
+class probabilities. If the score is affine in y, s = a(η) + b(η)y, the mean is −a/b.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ..control import is_traced
+from ..precision import Precision
+from .likelihood import Likelihood
+
+
+@dataclass(frozen=True)
+class Kind:
+    """What an NLL turns out to be."""
+
+    classes: int | None = None
+    affine: bool = False
+    counts_only: bool = False  # affine, but finite only at whole numbers
+
+    @property
+    def has_expectation(self) -> bool:
+        """Whether `expected_nll`, and so the expected information, can be derived."""
+        return self.affine or self.classes is not None
+
+
+def kind_of(likelihood: Likelihood) -> Kind:
+    """Find a model's kind by evaluating it on a grid. The answer is static."""
+    form = likelihood.form
+    if form.classes or form.responses > 1:
+        return Kind(form.classes)
+    leaves, structure = jax.tree.flatten(likelihood)
+    return _kind(structure, tuple(_fingerprint(leaf) for leaf in leaves))
+
+
+def has_mean(likelihood: Likelihood, kind: Kind) -> bool:
+    """Whether `mean` can answer."""
+    return likelihood.mean is not None or kind.has_expectation
+
+
+def mean(likelihood: Likelihood, kind: Kind, u: Array) -> Array:
+    """The mean of y, or for a model of labelled classes their probabilities."""
+    if likelihood.mean is not None:
+        return likelihood.mean(u)
+    if kind.classes:
+        shares = probabilities(likelihood, kind.classes, u)
+        is_binary = kind.classes == 2 and not likelihood.form.classes and u.size == 1
+        return shares[1] if is_binary else shares
+    if kind.affine:
+        return _affine_line(likelihood, kind.counts_only, u)[0]
+    raise ValueError(
+        "this model has no mean that can be derived, as its score is not affine in y: "
+        "declare one with Model(nll, mean=...)"
+    )
+
+
+def probabilities(likelihood: Likelihood, classes: int, u: Array) -> Array:
+    """exp(−NLL) of each class."""
+    labels = jnp.arange(classes, dtype=u.dtype)
+    return jnp.exp(-jax.vmap(likelihood.nll, (None, 0))(u, labels))
+
+
+def expected_nll(likelihood: Likelihood, kind: Kind, u: Array, truth: Array) -> Array:
+    """The NLL at `u`, averaged over responses drawn at `truth`, up to terms free of `u`.
+
+    For an affine model this holds in η only: terms in the extras need more than the mean.
+    """
+    if kind.classes:
+        shares = probabilities(likelihood, kind.classes, truth)
+        labels = jnp.arange(kind.classes, dtype=u.dtype)
+        # A class that cannot occur may have an infinite NLL, so the likeliest stands in.
+        labels = jnp.where(shares > 0, labels, labels[jnp.argmax(shares)])
+        return jnp.sum(shares * jax.vmap(likelihood.nll, (None, 0))(u, labels))
+    if not kind.affine:
+        raise ValueError(
+            "this model has no expected information that can be derived: its score is not "
+            "affine in y, and it declares no classes with Model(nll, classes=...)"
+        )
+    mu = mean(likelihood, kind, truth)
+    if kind.counts_only:
+        zero, one = (likelihood.nll(u, jnp.full_like(mu, y)) for y in (0, 1))
+        return zero + mu * (one - zero)
+    return likelihood.nll(u, mu)
+
+
+def information(likelihood: Likelihood, kind: Kind, u: Array) -> Array:
+    """The expected curvature of one row."""
+    return jax.hessian(partial(expected_nll, likelihood, kind))(u, u)
+
+
+def _affine_line(likelihood: Likelihood, counts_only: bool, u: Array) -> tuple[Array, Array]:
+    """The root and the slope of the score as a line in y."""
+
+    def score(y: Any) -> Array:
+        return likelihood.score(u, jnp.asarray(y, u.dtype))[0]
+
+    slope = jax.jacfwd(score)(jnp.asarray(1.0 if counts_only else 0.5, u.dtype))
+    # The intercept is exact at y = 0, but an NLL with a term in log y cannot be asked there.
+    tiny = float(jnp.finfo(u.dtype).tiny) ** 0.25
+    origin = jnp.where(jnp.isfinite(score(0.0)), 0.0, tiny).astype(u.dtype)
+    return origin - score(origin) / slope, slope
+
+
+def _fingerprint(leaf: Any) -> tuple[Any, ...]:
+    """A leaf as a hashable value. A tracer has none, so an unremarkable one stands in."""
+    value = np.full(leaf.shape, 1.3).astype(leaf.dtype) if is_traced(leaf) else np.asarray(leaf)
+    return value.dtype, value.shape, value.tobytes()
+
+
+# Wide enough to show the bend of a robust loss, such as Huber's.
+_RESPONSES = np.array([0, 1, 2, 3, 7, 40, 1e4, 1e9, 0.25, 0.8, 1e-3, -0.6, -30, -1e9])
+_PREDICTORS = np.array([-2.3, -0.9, -0.2, 0.15, 0.6, 1.7, 4.1])
+
+
+@lru_cache(maxsize=256)
+def _kind(structure: Any, fingerprints: tuple[tuple[Any, ...], ...]) -> Kind:
+    leaves = [np.frombuffer(data, dtype).reshape(shape) for dtype, shape, data in fingerprints]
+    likelihood = jax.tree.unflatten(structure, leaves)
+    form, dtype = likelihood.form, likelihood.dtype
+    most = form.predictors + 1
+    responses = _RESPONSES if form.predictors == 1 else np.arange(most)
+    etas = _PREDICTORS[:, None] * np.linspace(1, 0.3, form.predictors)
+    points = np.hstack([etas, np.tile(likelihood.extra_start, (len(etas), 1))])
+    with Precision(dtype).scope():
+        table = _tabulate(likelihood, points.astype(dtype), responses.astype(dtype))
+    nll, score, slope, allowed = map(np.asarray, table)
+    tolerance = np.finfo(dtype).eps ** 0.5
+    with np.errstate(all="ignore"):
+        inside = np.isfinite(nll[:, :2]).all(axis=1)
+        for classes in range(2, most + 1):
+            totals = np.exp(-nll[inside, :classes]).sum(axis=1)
+            if form.is_likelihood and inside.any() and np.all(abs(totals - 1) < tolerance):
+                return Kind(classes)
+        usable = np.isfinite(nll) & np.isfinite(score) & allowed
+        if form.predictors > 1 or not _is_line(responses, score, slope, usable, tolerance):
+            return Kind()
+    fractional = responses != np.round(responses)
+    return Kind(affine=True, counts_only=not np.isfinite(nll[:, fractional]).any())
+
+
+@jax.jit
+def _tabulate(likelihood: Likelihood, points: Array, responses: Array) -> tuple[Array, ...]:
+    def cell(u: Array, y: Array) -> tuple[Array, ...]:
+        (nll, score), (_, slope) = jax.jvp(
+            partial(jax.value_and_grad(likelihood.nll), u), (y,), (jnp.ones_like(y),)
+        )
+        return nll, score[0], slope[0], likelihood.allows(y)
+
+    return jax.vmap(jax.vmap(cell, (None, 0)), (0, None))(points, responses)
+
+
+def _is_line(y: Any, score: Any, slope: Any, usable: Any, tolerance: float) -> bool:
+    """Whether, at each η, the usable scores lie on one sloping line in y."""
+    lines = 0
+    for scores, slopes, use in zip(score, slope, usable, strict=True):
+        if use.sum() < 3:
+            continue
+        ys, scores = y[use], scores[use]
+        b = np.median(slopes[use])
+        gap = scores - scores[0] - b * (ys - ys[0])
+        if b == 0 or not np.all(abs(gap) <= tolerance * (abs(scores) + abs(scores[0]) + abs(b))):
+            return False
+        lines += 1
+    return lines > 0

@@ -1,0 +1,284 @@
+"""`Model`: one row's negative log-likelihood, and what an NLL cannot say for itself."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from functools import lru_cache, partial
+from typing import Any
+
+import cloudpickle
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ..control import is_traced
+from ..precision import HOST, Precision, precision_of
+from ..tracing import Traced, trace
+from . import derived
+from .likelihood import Form, Likelihood
+
+Function = Callable[..., Any]
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Model:
+    """A regression model, given by `nll(eta, y, **extra)` of one row.
+
+    Args:
+        nll: The negative log-likelihood at dispersion 1. It is NaN or infinite where η is
+            outside the model's domain.
+        predictors: The length of η. With 1, η is a scalar.
+        responses: The number of columns of y. With 1, y is a scalar.
+        extra: Parameters to estimate beside the coefficients, by name, with their starts.
+        classes: The number of classes, or their labels. `nll` gets y as an integer from 0.
+        valid: `fn(y)`, true for a response in the model's range.
+        support: That range in words, for error messages.
+        mean: `fn(eta, **extra)`, where no mean can be derived.
+        sample: `fn(key, eta, weight, dispersion, **extra)`, which draws one response.
+        dispersion: Whether a dispersion is estimated.
+        constant: `fn(y, weight, dispersion)`, the terms that weight × nll / dispersion leaves
+            out of the row's whole NLL. Only `loglik` uses it.
+        is_likelihood: False for a loss that has no probabilities, such as the perceptron's.
+        absorbs_intercept: Whether the extras stand in for the intercept.
+        symmetric: The same model with one predictor for each class, for penalised fits.
+        predictor_names: What tables call the predictors.
+        name: What tables call the model.
+        pure: A promise that the functions read no value that changes, so one trace serves.
+    """
+
+    row_nll: Function
+    row_mean: Function | None
+    row_sample: Function | None
+    valid: Function | None
+    constant: Function | None
+    form: Form
+    starts: tuple[float, ...]
+    classes: tuple[Hashable, ...] | None
+    symmetric: "Model | None"
+    support: str
+    predictor_names: tuple[str, ...]
+    name: str
+    pure: bool = field(compare=False)
+
+    def __init__(
+        self,
+        nll: Function,
+        *,
+        predictors: int = 1,
+        responses: int = 1,
+        extra: Mapping[str, Any] | None = None,
+        classes: int | Sequence[Hashable] | None = None,
+        valid: Function | None = None,
+        support: str = "in the model's range",
+        mean: Function | None = None,
+        sample: Function | None = None,
+        dispersion: bool = False,
+        constant: Function | None = None,
+        is_likelihood: bool = True,
+        absorbs_intercept: bool = False,
+        symmetric: "Model | None" = None,
+        predictor_names: Sequence[str] | None = None,
+        name: str | None = None,
+        pure: bool = False,
+    ) -> None:
+        if not callable(nll):
+            raise ValueError(f"model must be a Model or a function nll(eta, y), not {nll!r}")
+        for keyword, count in (("predictors", predictors), ("responses", responses)):
+            if not isinstance(count, int | np.integer) or count < 1:
+                raise ValueError(f"{keyword} must be a whole number of at least 1, not {count!r}")
+        labels = _labels(classes)
+        starts = {key: np.asarray(start, float) for key, start in (extra or {}).items()}
+        form = Form(
+            int(predictors),
+            int(responses),
+            tuple((key, start.shape) for key, start in starts.items()),
+            len(labels) if labels else None,
+            dispersion,
+            is_likelihood,
+            absorbs_intercept,
+        )
+        vars(self).update(
+            row_nll=nll,
+            row_mean=mean,
+            row_sample=sample,
+            valid=valid,
+            constant=constant,
+            form=form,
+            starts=tuple(float(x) for start in starts.values() for x in start.flat),
+            classes=labels,
+            symmetric=symmetric,
+            support=f"one of the classes {list(labels)}" if labels else support,
+            predictor_names=tuple(map(str, predictor_names or (labels or range(predictors))))[
+                :predictors
+            ],
+            name=name or getattr(nll, "__name__", "model").strip("<>"),
+            pure=pure,
+        )
+
+    def __repr__(self) -> str:
+        return f"Model({self.name})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # cloudpickle stores a lambda, or a function of `__main__`, by value.
+        state = {item.name: getattr(self, item.name) for item in fields(self)}
+        return _restore, (cloudpickle.dumps(state),)
+
+    @property
+    def predictors(self) -> int:
+        """The length of η."""
+        return self.form.predictors
+
+    @property
+    def responses(self) -> int:
+        """The number of columns of y."""
+        return self.form.responses
+
+    @property
+    def extra(self) -> dict[str, Any]:
+        """The extras' starting values."""
+        return self.form.name_extras(np.array(self.starts))
+
+    def nll(self, eta: Any, y: Any, **extra: Any) -> Any:
+        """Each row's loss, over any leading dimensions. An invalid response gives NaN."""
+        model = self.taking(np.shape(eta)[-1:])
+        y = self.encode(y)
+        precision, likelihood = model.prepare(eta, y, extra)
+        with precision.scope():
+            u = model._local(precision, eta, extra)
+            return precision.deliver(_losses(likelihood, u, precision.cast(y)))
+
+    def mean(self, eta: Any, **extra: Any) -> Any:
+        """Means, or class probabilities, over any leading dimensions."""
+        model = self.taking(np.shape(eta)[-1:])
+        precision, likelihood = model.prepare(eta, extra)
+        with precision.scope():
+            u = model._local(precision, eta, extra)
+            return precision.deliver(means(likelihood, derived.kind_of(likelihood), u))
+
+    def taking(self, eta_shape: tuple[int, ...]) -> "Model":
+        """The symmetric form, if η has its length, and otherwise the model itself."""
+        symmetric = self.symmetric
+        return symmetric if symmetric and eta_shape == (symmetric.predictors,) else self
+
+    def encode(self, y: Any) -> Any:
+        """Class labels as their positions, NaN for an unknown one. Other responses pass."""
+        if self.classes is None or self.classes == tuple(range(len(self.classes))):
+            return y
+        xp: Any = jnp if isinstance(y, jax.Array) else np
+        y = xp.asarray(y)
+        codes = xp.full(y.shape, np.nan, np.float32)
+        for code, label in enumerate(self.classes):
+            codes = xp.where(y == label, code, codes)
+        return codes
+
+    def prepare(self, *data: Any, settings: Any = ()) -> tuple[Precision, Likelihood]:
+        """The precision of a call on `data`, and the model traced for it."""
+        if not self.pure and not is_traced(data, settings):
+            # Only a trace shows whether the functions close over a tracer.
+            precision = precision_of(*data)
+            likelihood = self.traced(precision)
+            if not is_traced(likelihood):
+                return precision, likelihood
+            settings = likelihood
+        precision = precision_of(*data, settings=settings)
+        return precision, self.traced(precision)
+
+    def traced(self, precision: Precision = HOST) -> Likelihood:
+        """The model's functions as they stand now, in one float type."""
+        x64 = jax.config.jax_enable_x64 if precision.traced else precision.dtype == np.float64
+        return (_kept_trace if self.pure else _trace)(self, precision.dtype, x64)
+
+    def _local(self, precision: Precision, eta: Any, extra: Mapping[str, Any]) -> Array:
+        """η and the extras joined along a last axis."""
+        eta = jnp.asarray(precision.cast(eta))
+        has_axis = self.symmetric and eta.ndim > 1 and eta.shape[-1] == 1  # two-class softmax
+        if self.predictors == 1 and not has_axis:
+            eta = eta[..., None]
+        if eta.shape[-1:] != (self.predictors,):
+            raise ValueError(f"eta must end in an axis of {self.predictors}, not be {eta.shape}")
+        flat = self.flat_extra(precision, extra)
+        return jnp.concatenate([eta, jnp.broadcast_to(flat, eta.shape[:-1] + flat.shape)], -1)
+
+    def flat_extra(self, precision: Precision, extra: Mapping[str, Any] | None) -> Any:
+        """The named extras as one vector, checked against what the model declares."""
+        given = {name: np.shape(value) for name, value in (extra or {}).items()}
+        if given != dict(self.form.extra_shapes):
+            raise ValueError(
+                f"extra must have the names and shapes {dict(self.form.extra_shapes)}, not {given}"
+            )
+        if not extra:
+            return np.zeros(0, precision.dtype)
+        return jnp.concatenate([precision.cast(extra[name]).ravel() for name in self.extra])
+
+
+def as_model(model: Model | Function) -> Model:
+    """A bare `nll(eta, y)` serves wherever a model does."""
+    return model if isinstance(model, Model) else Model(model)
+
+
+@partial(jax.jit, static_argnums=1)
+def means(likelihood: Likelihood, kind: derived.Kind, u: Array) -> Array:
+    """`derived.mean` over the leading dimensions of `u`."""
+    flat = jax.vmap(partial(derived.mean, likelihood, kind))(u.reshape(-1, u.shape[-1]))
+    return flat.reshape(u.shape[:-1] + flat.shape[1:])
+
+
+@jax.jit
+def _losses(likelihood: Likelihood, u: Array, y: Array) -> Array:
+    def loss(u: Array, y: Array) -> Array:
+        return likelihood.nll(u, y) * jnp.where(likelihood.allows(y), 1, jnp.nan)
+
+    signature = "(m),()->()" if likelihood.form.responses == 1 else "(m),(r)->()"
+    return jnp.vectorize(loss, signature=signature)(u, y)
+
+
+def _labels(classes: int | Sequence[Hashable] | None) -> tuple[Hashable, ...] | None:
+    if classes is None:
+        return None
+    listed = range(classes) if isinstance(classes, int | np.integer) else classes
+    labels = tuple(x.item() if isinstance(x, np.generic) else x for x in listed)
+    if len(labels) < 2 or len(set(labels)) < len(labels):
+        raise ValueError(f"classes must be at least two different labels, not {list(labels)}")
+    return labels
+
+
+def _restore(data: bytes) -> Model:
+    model = object.__new__(Model)
+    vars(model).update(cloudpickle.loads(data))
+    return model
+
+
+def _trace(model: Model, dtype: np.dtype, x64: bool) -> Likelihood:
+    form = model.form
+    u = jax.ShapeDtypeStruct((form.size,), dtype)
+    y = jax.ShapeDtypeStruct(() if form.responses == 1 else (form.responses,), dtype)
+    scalar = jax.ShapeDtypeStruct((), dtype)
+
+    def nll(u: Array, y: Array) -> Array:
+        eta, extra = form.split(u)
+        loss = model.row_nll(eta, y.astype(jnp.int32) if form.classes else y, **extra)
+        if not isinstance(loss, jax.Array | float) or np.shape(loss) != ():
+            found = f"shape {loss.shape}" if hasattr(loss, "shape") else repr(loss)
+            raise ValueError(f"the model's nll must return a scalar for one row, not {found}")
+        return jnp.asarray(loss, dtype)
+
+    def mean(fn: Function, u: Array) -> Array:
+        eta, extra = form.split(u)
+        return jnp.asarray(fn(eta, **extra), dtype)
+
+    def declared(adapt: Function, fn: Function | None, *args: Any) -> Traced | None:
+        return None if fn is None else trace(partial(adapt, fn), *args)
+
+    with jax.enable_x64(x64), jax.default_matmul_precision("highest"):
+        return Likelihood(
+            form,
+            dtype,
+            trace(nll, u, y),
+            declared(lambda fn, y: jnp.all(fn(y)), model.valid, y),
+            declared(mean, model.row_mean, u),
+            declared(lambda fn, *a: jnp.asarray(fn(*a), dtype), model.constant, y, scalar, scalar),
+            np.array(model.starts, dtype),
+        )
+
+
+_kept_trace = lru_cache(maxsize=256)(_trace)

@@ -1,0 +1,89 @@
+"""Which precision a call computes in, and which kind of array it returns."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .control import is_traced
+
+
+@dataclass(frozen=True)
+class Precision:
+    """A call's float type, and whether it returns NumPy arrays (`host`) or JAX ones."""
+
+    dtype: np.dtype
+    host: bool = False
+    traced: bool = False
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        """Compute in this precision, on this thread only.
+
+        A call with nothing traced runs at once, even inside someone else's `jit`.
+        """
+        with jax.default_matmul_precision("highest"):
+            if self.traced:
+                yield
+            else:
+                with jax.core.eval_context(), jax.enable_x64(self.dtype == np.float64):
+                    yield
+
+    def cast(self, value: Any) -> Any:
+        """An array of this float type. NumPy data stays on the host."""
+        if isinstance(value, jax.Array):
+            return value.astype(self.dtype)
+        if is_traced(value):
+            return jnp.asarray(value, self.dtype)
+        # A fresh view, because JAX remembers how it converted an array object before.
+        return np.asarray(value, self.dtype).view()
+
+    def deliver(self, tree: Any) -> Any:
+        """The results as the caller gets them."""
+        return jax.tree.map(lambda leaf: np.array(leaf)[()], tree) if self.host else tree
+
+
+HOST = Precision(np.dtype(np.float64), host=True)
+
+
+def precision_of(*data: Any, settings: Any = ()) -> Precision:
+    """The precision for a call on `data`. Only a tracer among the `settings` has a say.
+
+    NumPy input is float64. JAX input keeps its type, unless float64 NumPy data comes with it.
+    """
+    leaves = jax.tree.leaves(data)
+    arrays = [leaf for leaf in leaves if isinstance(leaf, jax.Array)]
+    traced = is_traced(arrays, settings)
+    if not arrays and not traced:
+        return HOST
+    wide = any(_is_wide(leaf) for leaf in leaves)
+    floats = [a.dtype for a in arrays if jnp.issubdtype(a.dtype, jnp.floating)]
+    widest = jax.dtypes.canonicalize_dtype(np.float64)
+    if traced and widest != np.float64:
+        if wide:
+            warnings.warn(
+                "float64 data is narrowed to float32, because this call is traced and JAX's "
+                "x64 mode is off. Set jax_enable_x64, or convert the data to float32 yourself.",
+                stacklevel=3,
+            )
+        return Precision(widest, traced=True)
+    if wide or np.float64 in floats:
+        # Float64 JAX arrays misbehave where x64 is off, so there the results are NumPy's.
+        return Precision(np.dtype(np.float64), widest != np.float64, traced)
+    return Precision(np.dtype(np.float32) if floats else widest, traced=traced)
+
+
+def _is_wide(leaf: Any) -> bool:
+    """Whether this is data on the host that float32 cannot hold."""
+    if isinstance(leaf, jax.Array | int | float | np.generic | str):
+        return False
+    if not isinstance(leaf, np.ndarray):
+        return getattr(leaf, "dtype", None) != np.float32  # a frame or a sparse matrix
+    if leaf.dtype.kind in "iu":
+        return leaf.size > 0 and max(int(leaf.max()), -int(leaf.min())) > 2**24
+    return leaf.dtype == np.float64
