@@ -86,7 +86,7 @@ class Model:
         for keyword, count in (("predictors", predictors), ("responses", responses)):
             if not isinstance(count, int | np.integer) or count < 1:
                 raise ValueError(f"{keyword} must be a whole number of at least 1, not {count!r}")
-        labels = _labels(classes)
+        labels = None if classes is None else class_labels(classes)
         starts = {key: np.asarray(start, float) for key, start in (extra or {}).items()}
         form = Form(
             int(predictors),
@@ -232,11 +232,14 @@ def _losses(likelihood: Likelihood, u: Array, y: Array) -> Array:
     return jnp.vectorize(loss, signature=signature)(u, y)
 
 
-def _labels(classes: int | Sequence[Hashable] | None) -> tuple[Hashable, ...] | None:
-    if classes is None:
-        return None
+def class_labels(classes: int | Sequence[Hashable]) -> tuple[Hashable, ...]:
+    """The labels of a number of classes, or the given labels as plain Python values."""
+    if not isinstance(classes, int | np.integer) and (
+        isinstance(classes, str) or not hasattr(classes, "__len__")
+    ):
+        raise ValueError(f"classes must be a whole number or a list of labels, not {classes!r}")
     listed = range(classes) if isinstance(classes, int | np.integer) else classes
-    labels = tuple(x.item() if isinstance(x, np.generic) else x for x in listed)
+    labels = tuple(x.item() if isinstance(x, np.generic | jax.Array) else x for x in listed)
     if len(labels) < 2 or len(set(labels)) < len(labels):
         raise ValueError(f"classes must be at least two different labels, not {list(labels)}")
     return labels

@@ -1,0 +1,74 @@
+"""What the built-in models share: arguments that compare equal, and ranges of responses."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from .model import Function
+
+
+@dataclass(frozen=True)
+class _Bound:
+    fn: Function
+    settings: tuple[tuple[str, Hashable], ...]
+
+    def __call__(self, *args: Any, **extra: Any) -> Any:
+        return self.fn(*args, **extra, **dict(self.settings))
+
+
+def bind(fn: Function, **settings: Hashable) -> Function:
+    """`functools.partial`, but equal for equal settings, also after pickling."""
+    return _Bound(fn, tuple(settings.items()))
+
+
+def nll_for(link: str, nlls: Mapping[str, Function]) -> Function:
+    """A family's NLL under the named link."""
+    if not isinstance(link, str) or link not in nlls:
+        raise ValueError(f"link must be one of {list(nlls)}, not {link!r}")
+    return nlls[link]
+
+
+def classes_from(k: Any, classes: Sequence[Hashable] | None) -> Any:
+    """The one of the two ways to name classes that the caller used."""
+    if (k is None) == (classes is None):
+        raise ValueError("give either the number of classes, k, or their labels, classes=")
+    return classes if k is None else k
+
+
+def one_hot_select(values: Array, index: Array) -> Array:
+    """`values[index]`, without the gather that is slow under vmap."""
+    return jnp.where(jnp.arange(len(values)) == index, values, 0).sum()
+
+
+def _is_positive(y: Array) -> Array:
+    return y > 0
+
+
+def _is_non_negative(y: Array) -> Array:
+    return y >= 0
+
+
+def _is_proportion(y: Array) -> Array:
+    return (y >= 0) & (y <= 1)
+
+
+def _is_inside_unit(y: Array) -> Array:
+    return (y > 0) & (y < 1)
+
+
+def _is_binary(y: Array) -> Array:
+    return (y == 0) | (y == 1)
+
+
+def _range(valid: Callable[[Array], Array], support: str) -> dict[str, Any]:
+    return {"valid": valid, "support": support}
+
+
+POSITIVE = _range(_is_positive, "positive")
+NON_NEGATIVE = _range(_is_non_negative, "at least 0")
+PROPORTION = _range(_is_proportion, "between 0 and 1")
+INSIDE_UNIT = _range(_is_inside_unit, "strictly between 0 and 1")
+BINARY = _range(_is_binary, "0 or 1")

@@ -1,0 +1,206 @@
+"""Pieces to write an NLL with: accurate far into the tails, through the second derivative.
+
+Each is compiled under its own name, which is how it appears in a jaxpr. Where a function has
+two branches, the input of the idle one is masked, since a NaN there would reach the gradient.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.scipy.special import erfc
+
+__all__ = [
+    "log1mexp",
+    "log1mexpexp",
+    "log_cauchy_cdf",
+    "log_ndtr",
+    "log_sigmoid",
+    "log_softmax",
+    "log_softplus",
+    "sigmoid",
+    "softplus",
+    "xexpy",
+    "xlog1mexp",
+    "xlogy",
+]
+
+
+def _floats(*values: Any) -> list[Array]:
+    dtype = jnp.result_type(float, *values)
+    return [jnp.asarray(value, dtype) for value in values]
+
+
+def _series(x: Array, coefficients: Sequence[float]) -> Array:
+    """c₀ + c₁x + c₂x² + …, with the coefficients as literals."""
+    total: Any = coefficients[-1]
+    for coefficient in reversed(coefficients[:-1]):
+        total = total * x + coefficient
+    return total
+
+
+@jax.custom_jvp
+def _sigmoids(x: Array) -> tuple[Array, Array]:
+    """σ(x) and σ(−x). Whatever is built on them shares the one exp(−|x|)."""
+    small = jnp.exp(-abs(x))
+    large = 1 / (1 + small)
+    return jnp.where(x > 0, large, small * large), jnp.where(x > 0, small * large, large)
+
+
+@_sigmoids.defjvp
+def _sigmoids_jvp(primals: Any, tangents: Any) -> Any:
+    p, q = _sigmoids(*primals)
+    change = p * q * tangents[0]
+    return (p, q), (change, -change)
+
+
+@jax.custom_jvp
+def _softpluses(x: Array) -> tuple[Array, Array]:
+    """softplus(x) and softplus(−x)."""
+    excess = jnp.log1p(jnp.exp(-abs(x)))
+    return jnp.maximum(x, 0) + excess, jnp.maximum(-x, 0) + excess
+
+
+@_softpluses.defjvp
+def _softpluses_jvp(primals: Any, tangents: Any) -> Any:
+    p, q = _sigmoids(*primals)
+    return _softpluses(*primals), (p * tangents[0], -q * tangents[0])
+
+
+@jax.jit
+def sigmoid(x: Any) -> Array:
+    """1 / (1 + e⁻ˣ)."""
+    return _sigmoids(*_floats(x))[0]
+
+
+@jax.jit
+def softplus(x: Any) -> Array:
+    """log(1 + eˣ)."""
+    return _softpluses(*_floats(x))[0]
+
+
+@jax.jit
+def log_sigmoid(x: Any) -> Array:
+    """log σ(x) = −log(1 + e⁻ˣ)."""
+    return -_softpluses(*_floats(x))[1]
+
+
+@jax.jit
+def log_softplus(x: Any) -> Array:
+    """log log(1 + eˣ)."""
+    far = x < -5
+    series = (0, -1 / 2, 5 / 24, -1 / 8, 251 / 2880, -19 / 288, 19087 / 362880, -751 / 17280)
+    tail = x + _series(jnp.exp(jnp.where(far, x, -5.0)), series)
+    return jnp.where(far, tail, jnp.log(jnp.where(far, 1, softplus(x))))
+
+
+@jax.jit
+def log_softmax(logits: Any) -> Array:
+    """xⱼ − log Σ exp(x), along the last axis."""
+    (logits,) = _floats(logits)
+    classes = jnp.arange(logits.shape[-1])
+    is_largest = logits == lax.stop_gradient(logits).max(-1, keepdims=True)
+    top = classes == jnp.where(is_largest, classes, len(classes)).min(-1, keepdims=True)
+    # The top class is left out of every sum, so that 1 − p is never found by subtraction.
+    gaps = jnp.where(top, 0, logits - jnp.where(top, logits, 0).sum(-1, keepdims=True))
+    return gaps - jnp.log1p(jnp.where(top, 0, jnp.exp(gaps)).sum(-1, keepdims=True))
+
+
+@jax.custom_jvp
+def _reciprocal_expm1(x: Array) -> Array:
+    return 1 / jnp.expm1(x)
+
+
+_reciprocal_expm1.defjvps(lambda dx, r, x: -r * (1 + r) * dx)
+
+
+@jax.custom_jvp
+def _log1mexp(x: Array) -> Array:
+    return jnp.where(x < math.log(2), jnp.log(-jnp.expm1(-x)), jnp.log1p(-jnp.exp(-x)))
+
+
+_log1mexp.defjvps(lambda dx, _, x: _reciprocal_expm1(x) * dx)
+
+
+@jax.jit
+def log1mexp(x: Any) -> Array:
+    """log(1 − e⁻ˣ) for x ≥ 0, and NaN below."""
+    return _log1mexp(*_floats(x))
+
+
+@jax.jit
+def log1mexpexp(x: Any) -> Array:
+    """log(1 − exp(−eˣ)), the log probability under the complementary log-log link."""
+    far = x < -2
+    t = jnp.exp(jnp.where(x > 10, 10.0, x))  # beyond 10 the result has underflowed
+    small = jnp.where(far, t, 0)
+    series = (0, 1 / 24, -1 / 2880, 1 / 181440, -1 / 9676800, 1 / 479001600)
+    tail = x - small / 2 + _series(small**2, series)
+    return jnp.where(far, tail, log1mexp(jnp.where(far, 1, t)))
+
+
+def _normal_tail(x: Array) -> tuple[Array, Array, Array]:
+    """log Φ(x), its slope λ = φ(x)/Φ(x), and x + λ, which cancels as x falls."""
+    z = abs(x)
+    log_density = -z * z / 2 - math.log(2 * math.pi) / 2
+    beyond = erfc(z / math.sqrt(2)) / 2
+    slope = jnp.exp(log_density) / jnp.where(x > 0, 1 - beyond, beyond)
+    near = jnp.where(x > 0, jnp.log1p(-beyond), jnp.log(beyond)), slope, x + slope
+    # Φ(−z) = φ(z)/z · (1 − (1 − 3/z² + 15/z⁴ − …)/z²)
+    series = _series(-1 / (z * z), [float(math.prod(range(1, 2 * n, 2))) for n in range(1, 15)])
+    gap = series / (z - series / z)
+    far = log_density - jnp.log(z + gap), z + gap, gap
+    is_far = x < (-12 if x.dtype == jnp.float64 else -6)
+    return jax.tree.map(lambda a, b: jnp.where(is_far, a, b), far, near)
+
+
+_normal = jax.custom_jvp(_normal_tail)
+
+
+@_normal.defjvp
+def _normal_jvp(primals: Any, tangents: Any) -> Any:
+    (_, slope, gap), (dx,) = (values := _normal(*primals)), tangents
+    return values, (slope * dx, -slope * gap * dx, (1 - slope * gap) * dx)
+
+
+@jax.jit
+def log_ndtr(x: Any) -> Array:
+    """log Φ(x), of the standard normal distribution function."""
+    return _normal(*_floats(x))[0]
+
+
+@jax.jit
+def log_cauchy_cdf(x: Any) -> Array:
+    """log(½ + arctan(x)/π)."""
+    beyond = jnp.arctan2(1, jnp.where(x > 0, x, -x)) / math.pi
+    return jnp.where(x > 0, jnp.log1p(-beyond), jnp.log(beyond))
+
+
+def _at_pole(x: Array, y: Array) -> Array:
+    """Whether x is 0 while y is so near 0 that 1/y², in the curvature, may overflow."""
+    return (x == 0) & (y >= 0) & (y < float(jnp.finfo(y.dtype).tiny) ** 0.25)
+
+
+@jax.jit
+def xlogy(x: Any, y: Any) -> Array:
+    """x log y. It is 0 at x = y = 0, with finite derivatives, and NaN for y < 0 at every x."""
+    x, y = _floats(x, y)
+    return x * jnp.log(jnp.where(_at_pole(x, y), 1, y))
+
+
+@jax.jit
+def xlog1mexp(x: Any, y: Any) -> Array:
+    """x log(1 − e⁻ʸ), with the edge cases of `xlogy`."""
+    x, y = _floats(x, y)
+    return x * log1mexp(jnp.where(_at_pole(x, y), 1, y))
+
+
+@jax.jit
+def xexpy(x: Any, y: Any) -> Array:
+    """x eʸ. It is 0 at x = 0, with finite derivatives, even where eʸ overflows."""
+    x, y = _floats(x, y)
+    overflows = y > math.log(jnp.finfo(y.dtype).max) - 1
+    return x * jnp.exp(jnp.where((x == 0) & overflows, 0, y))
