@@ -11,16 +11,21 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.scipy.special import erfc
+from jax.scipy.special import erfc, gammaln
 
 __all__ = [
+    "gammaln_exp",
     "log1mexp",
     "log1mexpexp",
     "log_cauchy_cdf",
+    "log_gamma_ratio",
+    "log_inflated_zero",
     "log_ndtr",
+    "log_negative_binomial",
     "log_sigmoid",
     "log_softmax",
     "log_softplus",
+    "scaled_log1p",
     "sigmoid",
     "softplus",
     "xexpy",
@@ -204,3 +209,87 @@ def xexpy(x: Any, y: Any) -> Array:
     x, y = _floats(x, y)
     overflows = y > math.log(jnp.finfo(y.dtype).max) - 1
     return x * jnp.exp(jnp.where((x == 0) & overflows, 0, y))
+
+
+@jax.jit
+def gammaln_exp(x: Any) -> Array:
+    """log Γ(eˣ)."""
+    return gammaln(1 + jnp.exp(x)) - x
+
+
+_SMALL = 0.03  # the ratio below which `_log1p_shortfall` is exact
+
+
+def _log1p_shortfall(r: Array) -> Array:
+    """log(1 + r)/r − 1 for a small r."""
+    return _series(-r, [0, *(1 / n for n in range(2, 14))])
+
+
+def _scaled_log1p(x: Array, log_a: Array, less: int) -> Array:
+    """a log(1 + x/a) − less · x."""
+    r = x * jnp.exp(-log_a)
+    small = abs(r) < _SMALL
+    near = x * (1 - less + _log1p_shortfall(jnp.where(small, r, 0)))
+    return jnp.where(small, near, jnp.exp(jnp.where(small, 0, log_a)) * jnp.log1p(r) - less * x)
+
+
+@jax.jit
+def scaled_log1p(x: Any, log_a: Any) -> Array:
+    """a log(1 + x/a), which tends to x as a grows."""
+    x, log_a = _floats(x, log_a)
+    return _scaled_log1p(x, log_a, less=0)
+
+
+def _stirling_error(reciprocal: Array) -> Array:
+    """What Stirling's formula lacks of log Γ(a), given 1/a for a ≥ 10."""
+    series = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
+    return reciprocal * _series(reciprocal**2, series)
+
+
+@jax.jit
+def log_gamma_ratio(x: Any, log_a: Any) -> Array:
+    """log Γ(a + x) − log Γ(a) − x log a for x ≥ 0, which tends to 0 as a grows."""
+    x, log_a = _floats(x, log_a)
+    large = log_a > math.log(10)
+    r = x * jnp.exp(-log_a)
+    a, log_large = jnp.exp(jnp.where(large, 0, log_a)), jnp.where(large, log_a, 0)
+    direct = gammaln(a + x + 1) - gammaln(a + 1) - x * log_a - jnp.log1p(r)
+    reciprocal = jnp.exp(-log_large)
+    errors = _stirling_error(reciprocal / (1 + r)) - _stirling_error(reciprocal)
+    stirling = _scaled_log1p(x, log_large, less=1) + (x - 0.5) * jnp.log1p(r) + errors
+    return jnp.where(large, stirling, direct)
+
+
+@jax.jit
+def log_negative_binomial(y: Any, log_mu: Any, log_theta: Any) -> Array:
+    """log of Γ(y + θ)/(Γ(θ) y!) · (μ/(μ + θ))ʸ · (θ/(μ + θ))^θ, Poisson's as θ grows.
+
+    It is one function because its terms cancel each other for a large θ or a large y.
+    """
+    y, log_mu, log_theta = _floats(y, log_mu, log_theta)
+    odds = log_mu - log_theta
+    rare = odds < math.log(_SMALL)
+    # θ log(1 + μ/θ), in which θ may overflow if μ/θ is small.
+    series = 1 + _log1p_shortfall(jnp.exp(jnp.where(rare, odds, 0)))
+    zero = jnp.exp(jnp.where(rare, log_mu, log_theta)) * jnp.where(rare, series, softplus(odds))
+    # Γ(y + θ) is measured against the gamma function of the larger of the two.
+    big = y > jnp.exp(lax.stop_gradient(log_theta))
+    log_y = jnp.log(jnp.where(big, y, 1))
+    lesser = jnp.where(big, jnp.exp(jnp.where(big, log_theta, 0)), y)
+    gammas = log_gamma_ratio(lesser, jnp.where(big, log_y, log_theta)) - gammaln(lesser + 1)
+    rest = jnp.where(big, (lesser - 1) * log_y + log_theta, 0)
+    # y log(μ/(μ + θ)), plus the y log θ that the ratio leaves out if θ is the larger.
+    log_share = jnp.where(big | (odds > 0), log_sigmoid(odds), log_mu - softplus(odds))
+    return gammas + rest + y * (log_share + jnp.where(~big & (odds > 0), log_theta, 0)) - zero
+
+
+@jax.jit
+def log_inflated_zero(log_mu: Any, logit: Any) -> Array:
+    """log(π + (1 − π) e^−μ) with π = σ(logit): the chance of 0 in a zero-inflated Poisson."""
+    log_mu, logit = _floats(log_mu, logit)
+    unlikely = (log_mu > 0) & (logit < 0)
+    complement = log1mexp(jnp.where(unlikely, 1, softplus(logit) - log1mexpexp(log_mu)))
+    mu = jnp.exp(jnp.where(log_mu > 30, 30.0, log_mu))  # beyond 30, e^−μ is nothing beside π
+    gap = logit + mu
+    total = jnp.where(gap > 0, logit, -mu) + softplus(jnp.where(gap > 0, -gap, gap))
+    return jnp.where(unlikely, total - softplus(logit), complement)

@@ -4,13 +4,13 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.scipy.special import gammaln
 
 from .. import special
-from . import draws
 from .model import Model, class_labels
-from .parts import BINARY, PROPORTION, bind, classes_from, nll_for, one_hot_select
+from .parts import BINARY, PROPORTION, classes_from, nll_for, one_hot_select
 
 
 def _logit(eta: Array, y: Array) -> Array:
@@ -46,7 +46,6 @@ def _binomial(link: str, name: str) -> Model:
         nll_for(link, _BINOMIAL),
         **PROPORTION,
         constant=_binomial_constant,
-        sample=bind(draws.binomial, link=link),
         name=name,
         pure=True,
     )
@@ -88,6 +87,36 @@ def softmax(k: int | None = None, *, classes: Sequence[Hashable] | None = None) 
     shared: dict[str, Any] = {"classes": labels, "name": "softmax", "pure": True}
     symmetric = Model(_softmax, predictors=len(labels), **shared)
     return Model(_softmax_with_reference, predictors=len(labels) - 1, symmetric=symmetric, **shared)
+
+
+def _ordinal(eta: Array, y: Array, cutpoints: Array) -> Array:
+    has_lower, has_upper = y > 0, y < len(cutpoints)
+    lower, upper = one_hot_select(cutpoints, y - 1), one_hot_select(cutpoints, y)
+    # σ(b) − σ(a) = σ(b) σ(−a) (1 − e^(a − b)), and an end class has only one of the factors.
+    log_chance = (
+        jnp.where(has_upper, special.log_sigmoid(upper - eta), 0)
+        + jnp.where(has_lower, special.log_sigmoid(eta - lower), 0)
+        + special.log1mexp(jnp.where(has_lower & has_upper, upper - lower, jnp.inf))
+    )
+    return jnp.where(jnp.all(jnp.diff(cutpoints) >= 0), -log_chance, jnp.nan)
+
+
+def ordinal(k: int | None = None, *, classes: Sequence[Hashable] | None = None) -> Model:
+    """Proportional odds, P(y ≤ j) = σ(cutpoints[j] − η), for classes in rising order.
+
+    The classes are 0 … k − 1, or the labels in `classes`. The extra `cutpoints` holds the
+    k − 1 cut points, which take the place of the intercept.
+    """
+    labels = class_labels(classes_from(k, classes))
+    below = np.arange(1, len(labels))
+    return Model(
+        _ordinal,
+        classes=labels,
+        extra={"cutpoints": np.log(below / below[::-1])},
+        absorbs_intercept=True,
+        name="ordinal",
+        pure=True,
+    )
 
 
 def _perceptron(eta: Array, y: Array) -> Array:

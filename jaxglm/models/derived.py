@@ -11,11 +11,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from ..control import is_traced
 from ..precision import Precision
-from .likelihood import Likelihood
+from .likelihood import Form, Likelihood
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,13 @@ class Kind:
     classes: int | None = None
     affine: bool = False
     counts_only: bool = False  # affine, but finite only at whole numbers
+    unbounded: bool = False  # affine, and y has no upper limit
+    proportions: bool = False  # two classes, and y may lie between them
+    has_edge: bool = False  # proportions, and some η gives no probability
+
+    def is_binary(self, form: Form) -> bool:
+        """Whether y is a number, 0 or 1, and not a class label."""
+        return self.classes == 2 and not form.classes and form.predictors == 1
 
     @property
     def has_expectation(self) -> bool:
@@ -50,12 +57,16 @@ def mean(likelihood: Likelihood, kind: Kind, u: Array) -> Array:
     """The mean of y, or for a model of labelled classes their probabilities."""
     if likelihood.mean is not None:
         return likelihood.mean(u)
+    if kind.has_edge:
+        # Past the edge the link still has a value, which R also predicts.
+        outside = jnp.isnan(likelihood.nll(u, jnp.ones((), u.dtype)))
+        chance = probabilities(likelihood, 2, hold(outside, u))[1]
+        return jnp.where(outside, _affine_line(likelihood, kind, hold(~outside, u))[0], chance)
     if kind.classes:
         shares = probabilities(likelihood, kind.classes, u)
-        is_binary = kind.classes == 2 and not likelihood.form.classes and u.size == 1
-        return shares[1] if is_binary else shares
+        return shares[1] if kind.is_binary(likelihood.form) else shares
     if kind.affine:
-        return _affine_line(likelihood, kind.counts_only, u)[0]
+        return _affine_line(likelihood, kind, u)[0]
     raise ValueError(
         "this model has no mean that can be derived, as its score is not affine in y: "
         "declare one with Model(nll, mean=...)"
@@ -74,17 +85,14 @@ def expected_nll(likelihood: Likelihood, kind: Kind, u: Array, truth: Array) -> 
     For an affine model this holds in η only: terms in the extras need more than the mean.
     """
     if kind.classes:
-        shares = probabilities(likelihood, kind.classes, truth)
-        labels = jnp.arange(kind.classes, dtype=u.dtype)
-        # A class that cannot occur may have an infinite NLL, so the likeliest stands in.
-        labels = jnp.where(shares > 0, labels, labels[jnp.argmax(shares)])
+        shares, labels = _possible(likelihood, kind.classes, truth)
         return jnp.sum(shares * jax.vmap(likelihood.nll, (None, 0))(u, labels))
     if not kind.affine:
         raise ValueError(
             "this model has no expected information that can be derived: its score is not "
             "affine in y, and it declares no classes with Model(nll, classes=...)"
         )
-    mu = mean(likelihood, kind, truth)
+    mu, _ = _affine_line(likelihood, kind, truth)  # a declared mean may be on another scale
     if kind.counts_only:
         zero, one = (likelihood.nll(u, jnp.full_like(mu, y)) for y in (0, 1))
         return zero + mu * (one - zero)
@@ -93,25 +101,68 @@ def expected_nll(likelihood: Likelihood, kind: Kind, u: Array, truth: Array) -> 
 
 def information(likelihood: Likelihood, kind: Kind, u: Array) -> Array:
     """The expected curvature of one row."""
+    if kind.classes:
+        # The variance of the score: library losses keep their slope in the tails, but not
+        # their curvature.
+        shares, labels = _possible(likelihood, kind.classes, u)
+        scores = jax.vmap(likelihood.score, (None, 0))(u, labels)
+        return jnp.sum((shares[:, None] * scores)[:, :, None] * scores[:, None, :], axis=0)
     return jax.hessian(partial(expected_nll, likelihood, kind))(u, u)
 
 
-def _affine_line(likelihood: Likelihood, counts_only: bool, u: Array) -> tuple[Array, Array]:
+def has_variance(likelihood: Likelihood, kind: Kind) -> bool:
+    """Whether `variance` can answer."""
+    return likelihood.form.predictors == 1 and (kind.affine or kind.classes == 2)
+
+
+def variance(likelihood: Likelihood, kind: Kind, u: Array) -> Array:
+    """Var(y) of one row at dispersion 1, which is (dμ/dη)² over the information."""
+    if not has_variance(likelihood, kind):
+        raise ValueError(
+            "this model has no variance that can be derived: that takes one predictor, and "
+            "either two classes or a score that is affine in y"
+        )
+    if kind.classes:
+        return probabilities(likelihood, 2, u).prod()
+    # The score is b(y − μ), and its variance is the information. No square can overflow here.
+    _, slope = _affine_line(likelihood, kind, u)
+    return information(likelihood, kind, u)[0, 0] / slope / slope
+
+
+def hold(flag: Array, tree: Any) -> Any:
+    """The same values, but constants to autodiff if the flag is set, so no NaN flows back."""
+    return jax.tree.map(
+        lambda x: jnp.where(flag, lax.stop_gradient(x), x) if is_traced(x) else x, tree
+    )
+
+
+def _possible(likelihood: Likelihood, classes: int, u: Array) -> tuple[Array, Array]:
+    """The classes' probabilities, and their labels for taking an average."""
+    shares = probabilities(likelihood, classes, u)
+    # A class that cannot occur may have an infinite NLL, so the likeliest stands in.
+    labels = jnp.where(shares > 0, jnp.arange(classes), jnp.argmax(shares))
+    return shares, labels.astype(u.dtype)
+
+
+def _affine_line(likelihood: Likelihood, kind: Kind, u: Array) -> tuple[Array, Array]:
     """The root and the slope of the score as a line in y."""
 
     def score(y: Any) -> Array:
         return likelihood.score(u, jnp.asarray(y, u.dtype))[0]
 
-    slope = jax.jacfwd(score)(jnp.asarray(1.0 if counts_only else 0.5, u.dtype))
-    # The intercept is exact at y = 0, but an NLL with a term in log y cannot be asked there.
     tiny = float(jnp.finfo(u.dtype).tiny) ** 0.25
+    # A term such as log(y/μ) leaves rounding error in the slope, which fades as y grows.
+    at = 1 / tiny if kind.unbounded else 1.0 if kind.counts_only else 0.5
+    slope = jax.jacfwd(score)(jnp.asarray(at, u.dtype))
+    # The intercept is exact at y = 0, but an NLL with a term in log y cannot be asked there.
     origin = jnp.where(jnp.isfinite(score(0.0)), 0.0, tiny).astype(u.dtype)
     return origin - score(origin) / slope, slope
 
 
 def _fingerprint(leaf: Any) -> tuple[Any, ...]:
     """A leaf as a hashable value. A tracer has none, so an unremarkable one stands in."""
-    value = np.full(leaf.shape, 1.3).astype(leaf.dtype) if is_traced(leaf) else np.asarray(leaf)
+    # Not 1 when cut to an integer: one trial would make a binomial look like two classes.
+    value = np.full(leaf.shape, 2.3).astype(leaf.dtype) if is_traced(leaf) else np.asarray(leaf)
     return value.dtype, value.shape, value.tobytes()
 
 
@@ -129,21 +180,26 @@ def _kind(structure: Any, fingerprints: tuple[tuple[Any, ...], ...]) -> Kind:
     responses = _RESPONSES if form.predictors == 1 else np.arange(most)
     etas = _PREDICTORS[:, None] * np.linspace(1, 0.3, form.predictors)
     points = np.hstack([etas, np.tile(likelihood.extra_start, (len(etas), 1))])
-    with Precision(dtype).scope():
-        table = _tabulate(likelihood, points.astype(dtype), responses.astype(dtype))
+    try:
+        with Precision(dtype).scope():
+            table = _tabulate(likelihood, points.astype(dtype), responses.astype(dtype))
+    except (ValueError, NotImplementedError):
+        return Kind()  # JAX has no derivative in y, as for the shapes of `betainc`
     nll, score, slope, allowed = map(np.asarray, table)
     tolerance = np.finfo(dtype).eps ** 0.5
+    finite = np.isfinite(nll)
+    usable, inside = finite & np.isfinite(score) & allowed, finite[:, :2].all(axis=1)
     with np.errstate(all="ignore"):
-        inside = np.isfinite(nll[:, :2]).all(axis=1)
+        is_line = form.predictors == 1 and _is_line(responses, score, slope, usable, tolerance)
         for classes in range(2, most + 1):
             totals = np.exp(-nll[inside, :classes]).sum(axis=1)
             if form.is_likelihood and inside.any() and np.all(abs(totals - 1) < tolerance):
-                return Kind(classes)
-        usable = np.isfinite(nll) & np.isfinite(score) & allowed
-        if form.predictors > 1 or not _is_line(responses, score, slope, usable, tolerance):
-            return Kind()
-    fractional = responses != np.round(responses)
-    return Kind(affine=True, counts_only=not np.isfinite(nll[:, fractional]).any())
+                return Kind(classes, proportions=is_line, has_edge=is_line and not inside.all())
+    if not is_line:
+        return Kind()
+    counts_only = not finite[:, responses != np.round(responses)].any()
+    unbounded = bool(usable[:, responses.argmax()].any())
+    return Kind(affine=True, counts_only=counts_only, unbounded=unbounded)
 
 
 @jax.jit

@@ -13,9 +13,9 @@ from jax import Array
 
 from ..control import is_traced
 from ..precision import HOST, Precision, precision_of
-from ..tracing import Traced, trace
 from . import derived
 from .likelihood import Form, Likelihood
+from .staging import stage
 
 Function = Callable[..., Any]
 
@@ -88,6 +88,14 @@ class Model:
                 raise ValueError(f"{keyword} must be a whole number of at least 1, not {count!r}")
         labels = None if classes is None else class_labels(classes)
         starts = {key: np.asarray(start, float) for key, start in (extra or {}).items()}
+        if not all(np.isfinite(start).all() for start in starts.values()):
+            raise ValueError(f"extra must give each parameter a finite start, not {extra}")
+        if labels and responses > 1:
+            raise ValueError("a model with classes has one response, so responses must be 1")
+        if predictor_names is not None and len(predictor_names) != predictors:
+            raise ValueError(f"predictor_names must have {predictors} names: {predictor_names}")
+        has_own_class = labels and len(labels) - predictors in (0, 1)
+        names = predictor_names or (labels if labels and has_own_class else range(predictors))
         form = Form(
             int(predictors),
             int(responses),
@@ -108,9 +116,7 @@ class Model:
             classes=labels,
             symmetric=symmetric,
             support=f"one of the classes {list(labels)}" if labels else support,
-            predictor_names=tuple(map(str, predictor_names or (labels or range(predictors))))[
-                :predictors
-            ],
+            predictor_names=tuple(map(str, names))[:predictors],
             name=name or getattr(nll, "__name__", "model").strip("<>"),
             pure=pure,
         )
@@ -140,20 +146,32 @@ class Model:
 
     def nll(self, eta: Any, y: Any, **extra: Any) -> Any:
         """Each row's loss, over any leading dimensions. An invalid response gives NaN."""
-        model = self.taking(np.shape(eta)[-1:])
         y = self.encode(y)
+        model, has_axis = self._reading(np.shape(eta), np.shape(y))
+        if self.responses > 1 and np.shape(y)[-1:] != (self.responses,):
+            raise ValueError(f"y must end in an axis of {self.responses}, not be {np.shape(y)}")
         precision, likelihood = model.prepare(eta, y, extra)
         with precision.scope():
-            u = model._local(precision, eta, extra)
+            u = model._local(precision, eta, has_axis, extra)
             return precision.deliver(_losses(likelihood, u, precision.cast(y)))
 
     def mean(self, eta: Any, **extra: Any) -> Any:
         """Means, or class probabilities, over any leading dimensions."""
-        model = self.taking(np.shape(eta)[-1:])
+        model, has_axis = self._reading(np.shape(eta))
         precision, likelihood = model.prepare(eta, extra)
+        # A declared mean needs no kind, which costs a compilation to find.
+        kind = derived.Kind() if likelihood.mean else derived.kind_of(likelihood)
         with precision.scope():
-            u = model._local(precision, eta, extra)
-            return precision.deliver(means(likelihood, derived.kind_of(likelihood), u))
+            u = model._local(precision, eta, has_axis, extra)
+            return precision.deliver(means(likelihood, kind, u))
+
+    def _reading(self, eta_shape: tuple[int, ...], y_shape: Any = None) -> tuple["Model", bool]:
+        """The form that η is meant for, and whether its last axis runs over predictors."""
+        if self.predictors > 1:
+            return self.taking(eta_shape[-1:]), True
+        # A two-class softmax takes a scalar, one logit or two.
+        has_axis = bool(self.symmetric) and eta_shape != y_shape and eta_shape[-1:] in [(1,), (2,)]
+        return self.taking(eta_shape[-1:]) if has_axis else self, has_axis
 
     def taking(self, eta_shape: tuple[int, ...]) -> "Model":
         """The symmetric form, if η has its length, and otherwise the model itself."""
@@ -186,14 +204,12 @@ class Model:
     def traced(self, precision: Precision = HOST) -> Likelihood:
         """The model's functions as they stand now, in one float type."""
         x64 = jax.config.jax_enable_x64 if precision.traced else precision.dtype == np.float64
-        return (_kept_trace if self.pure else _trace)(self, precision.dtype, x64)
+        return (_kept_trace if self.pure else stage)(self, precision.dtype, x64)
 
-    def _local(self, precision: Precision, eta: Any, extra: Mapping[str, Any]) -> Array:
+    def _local(self, precision: Precision, eta: Any, has_axis: bool, extra: Any) -> Array:
         """η and the extras joined along a last axis."""
         eta = jnp.asarray(precision.cast(eta))
-        has_axis = self.symmetric and eta.ndim > 1 and eta.shape[-1] == 1  # two-class softmax
-        if self.predictors == 1 and not has_axis:
-            eta = eta[..., None]
+        eta = eta if has_axis else eta[..., None]
         if eta.shape[-1:] != (self.predictors,):
             raise ValueError(f"eta must end in an axis of {self.predictors}, not be {eta.shape}")
         flat = self.flat_extra(precision, extra)
@@ -251,37 +267,4 @@ def _restore(data: bytes) -> Model:
     return model
 
 
-def _trace(model: Model, dtype: np.dtype, x64: bool) -> Likelihood:
-    form = model.form
-    u = jax.ShapeDtypeStruct((form.size,), dtype)
-    y = jax.ShapeDtypeStruct(() if form.responses == 1 else (form.responses,), dtype)
-    scalar = jax.ShapeDtypeStruct((), dtype)
-
-    def nll(u: Array, y: Array) -> Array:
-        eta, extra = form.split(u)
-        loss = model.row_nll(eta, y.astype(jnp.int32) if form.classes else y, **extra)
-        if not isinstance(loss, jax.Array | float) or np.shape(loss) != ():
-            found = f"shape {loss.shape}" if hasattr(loss, "shape") else repr(loss)
-            raise ValueError(f"the model's nll must return a scalar for one row, not {found}")
-        return jnp.asarray(loss, dtype)
-
-    def mean(fn: Function, u: Array) -> Array:
-        eta, extra = form.split(u)
-        return jnp.asarray(fn(eta, **extra), dtype)
-
-    def declared(adapt: Function, fn: Function | None, *args: Any) -> Traced | None:
-        return None if fn is None else trace(partial(adapt, fn), *args)
-
-    with jax.enable_x64(x64), jax.default_matmul_precision("highest"):
-        return Likelihood(
-            form,
-            dtype,
-            trace(nll, u, y),
-            declared(lambda fn, y: jnp.all(fn(y)), model.valid, y),
-            declared(mean, model.row_mean, u),
-            declared(lambda fn, *a: jnp.asarray(fn(*a), dtype), model.constant, y, scalar, scalar),
-            np.array(model.starts, dtype),
-        )
-
-
-_kept_trace = lru_cache(maxsize=256)(_trace)
+_kept_trace = lru_cache(maxsize=256)(stage)

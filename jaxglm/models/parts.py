@@ -51,6 +51,10 @@ def _is_non_negative(y: Array) -> Array:
     return y >= 0
 
 
+def _is_count(y: Array) -> Array:
+    return (y >= 0) & (y == jnp.round(y))
+
+
 def _is_proportion(y: Array) -> Array:
     return (y >= 0) & (y <= 1)
 
@@ -69,6 +73,7 @@ def _range(valid: Callable[[Array], Array], support: str) -> dict[str, Any]:
 
 POSITIVE = _range(_is_positive, "positive")
 NON_NEGATIVE = _range(_is_non_negative, "at least 0")
+COUNT = _range(_is_count, "a whole number of at least 0")
 PROPORTION = _range(_is_proportion, "between 0 and 1")
 INSIDE_UNIT = _range(_is_inside_unit, "strictly between 0 and 1")
 BINARY = _range(_is_binary, "0 or 1")
