@@ -241,9 +241,9 @@ def scaled_log1p(x: Any, log_a: Any) -> Array:
 
 
 def _stirling_error(reciprocal: Array) -> Array:
-    """What Stirling's formula lacks of log Γ(a), given 1/a for a ≥ 10."""
+    """a times what Stirling's formula lacks of log Γ(a), given 1/a for a ≥ 10."""
     series = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
-    return reciprocal * _series(reciprocal**2, series)
+    return _series(reciprocal**2, series)
 
 
 @jax.jit
@@ -255,9 +255,9 @@ def log_gamma_ratio(x: Any, log_a: Any) -> Array:
     a, log_large = jnp.exp(jnp.where(large, 0, log_a)), jnp.where(large, log_a, 0)
     direct = gammaln(a + x + 1) - gammaln(a + 1) - x * log_a - jnp.log1p(r)
     reciprocal = jnp.exp(-log_large)
-    errors = _stirling_error(reciprocal / (1 + r)) - _stirling_error(reciprocal)
-    stirling = _scaled_log1p(x, log_large, less=1) + (x - 0.5) * jnp.log1p(r) + errors
-    return jnp.where(large, stirling, direct)
+    errors = _stirling_error(reciprocal / (1 + r)) / (1 + r) - _stirling_error(reciprocal)
+    stirling = _scaled_log1p(x, log_large, less=1) + (x - 0.5) * jnp.log1p(r)
+    return jnp.where(large, stirling + reciprocal * errors, direct)
 
 
 @jax.jit

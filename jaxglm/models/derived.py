@@ -57,14 +57,10 @@ def mean(likelihood: Likelihood, kind: Kind, u: Array) -> Array:
     """The mean of y, or for a model of labelled classes their probabilities."""
     if likelihood.mean is not None:
         return likelihood.mean(u)
-    if kind.has_edge:
-        # Past the edge the link still has a value, which R also predicts.
-        outside = jnp.isnan(likelihood.nll(u, jnp.ones((), u.dtype)))
-        chance = probabilities(likelihood, 2, hold(outside, u))[1]
-        return jnp.where(outside, _affine_line(likelihood, kind, hold(~outside, u))[0], chance)
+    if kind.is_binary(likelihood.form):
+        return _chance_of_one(likelihood, kind, u)
     if kind.classes:
-        shares = probabilities(likelihood, kind.classes, u)
-        return shares[1] if kind.is_binary(likelihood.form) else shares
+        return probabilities(likelihood, kind.classes, u)
     if kind.affine:
         return _affine_line(likelihood, kind, u)[0]
     raise ValueError(
@@ -94,8 +90,9 @@ def expected_nll(likelihood: Likelihood, kind: Kind, u: Array, truth: Array) -> 
         )
     mu, _ = _affine_line(likelihood, kind, truth)  # a declared mean may be on another scale
     if kind.counts_only:
-        zero, one = (likelihood.nll(u, jnp.full_like(mu, y)) for y in (0, 1))
-        return zero + mu * (one - zero)
+        below = jnp.maximum(jnp.ceil(mu) - 1, 0)
+        low, high = likelihood.nll(u, below), likelihood.nll(u, below + 1)
+        return low + (mu - below) * (high - low)
     return likelihood.nll(u, mu)
 
 
@@ -142,6 +139,20 @@ def _possible(likelihood: Likelihood, classes: int, u: Array) -> tuple[Array, Ar
     # A class that cannot occur may have an infinite NLL, so the likeliest stands in.
     labels = jnp.where(shares > 0, jnp.arange(classes), jnp.argmax(shares))
     return shares, labels.astype(u.dtype)
+
+
+def _chance_of_one(likelihood: Likelihood, kind: Kind, u: Array) -> Array:
+    zero, one = jnp.arange(2, dtype=u.dtype)
+    if not kind.has_edge:
+        return jnp.exp(-likelihood.nll(u, one))
+    # Past the edge the link still has a value, which R also predicts: the root of the score,
+    # measured from the nearer class.
+    outside = jnp.isnan(likelihood.nll(u, one))
+    past = hold(~outside, u)
+    root, slope = _affine_line(likelihood, kind, past)
+    nearer = jnp.where(root > 0.5, one, zero)
+    root = nearer - likelihood.score(past, nearer)[0] / slope
+    return jnp.where(outside, root, jnp.exp(-likelihood.nll(hold(outside, u), one)))
 
 
 def _affine_line(likelihood: Likelihood, kind: Kind, u: Array) -> tuple[Array, Array]:

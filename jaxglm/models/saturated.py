@@ -74,6 +74,12 @@ class _Point(NamedTuple):
         return jnp.maximum(4 * eps * abs(self.eta), eps * (abs(self.value) + eps) / abs(self.slope))
 
     @property
+    def shortest(self) -> Array:
+        """A move that is negligible even if the slope steepens, as it does off a plateau."""
+        eps = jnp.finfo(self.eta.dtype).eps
+        return jnp.minimum(self.negligible, eps**0.5 * jnp.maximum(abs(self.eta), 1))
+
+    @property
     def is_minimum(self) -> Array:
         return jnp.isfinite(self.value) & (self.newton <= self.negligible)
 
@@ -134,7 +140,7 @@ def _descend(evaluate: Callable[[Array], _Point], start: _Point, skip: Array) ->
 
     def found(search: _Search) -> Array:
         best = search.best
-        enclosed = jnp.isfinite(best.value) & (search.room <= 2 * best.negligible)
+        enclosed = jnp.isfinite(best.value) & (search.room <= 2 * best.shortest)
         return best.is_minimum | enclosed
 
     def going(search: _Search) -> Array:
@@ -145,7 +151,7 @@ def _descend(evaluate: Callable[[Array], _Point], start: _Point, skip: Array) ->
         best, room, pace, probe, steps = search
         reach = jnp.where(jnp.isinf(room), 4 * jnp.maximum(abs(best.eta), 1), room)
         trusted = (best.newton < reach) & (best.newton <= pace / 2)
-        length = jnp.where(probe, best.negligible, jnp.where(trusted, best.newton, reach / 2))
+        length = jnp.where(probe, best.shortest, jnp.where(trusted, best.newton, reach / 2))
         trial = evaluate(best.eta - jnp.sign(best.slope) * length)
         onward = jnp.sign(trial.slope) == jnp.sign(best.slope)
         # Over a short step the slope tells more than a change of value that may be rounding.
