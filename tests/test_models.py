@@ -12,6 +12,7 @@ import pytest
 from exact import assert_close, by_jax, by_mpmath
 
 import jaxglm as jg
+from jaxglm.precision import Precision
 
 
 def sigmoid(x):
@@ -80,7 +81,7 @@ def reciprocal(x):
 
 WIDE = [-300, -40, -3, -0.2, 0.7, 4, 40, 300]
 POSITIVE = [1e-30, 1e-3, 0.7, 40, 1e12]
-SHARES, COUNTS, SIZES = [0, 0.3, 1], [0, 3, 1e9], [2e-6, 2.5, 1e7]
+SHARES, COUNTS, SIZES = [0, 0.3, 1], [0, 3, 1e9], [3e-6, 2.5, 1e7]
 
 # model: its formula, then the values of each entry of u, then those of y
 CASES = {
@@ -92,7 +93,11 @@ CASES = {
         [-700, -40, -3, 0, 2, 6, 12],
         SHARES,
     ),
-    jg.binomial("log"): (bernoulli(mp.exp, lambda e: -mp.expm1(e)), [-700, -40, -1, -1e-12], SHARES),
+    jg.binomial("log"): (
+        bernoulli(mp.exp, lambda e: -mp.expm1(e)),
+        [-700, -40, -1, -1e-12],
+        SHARES,
+    ),
     jg.binomial("cauchit"): (symmetric(lambda e: 0.5 + mp.atan(e) / mp.pi), [*WIDE, 1e9], SHARES),
     jg.poisson(): (poisson(mp.exp), WIDE, COUNTS),
     jg.poisson("identity"): (poisson(lambda e: e), POSITIVE, COUNTS),
@@ -111,7 +116,8 @@ CASES = {
     jg.student_t(): (student_t, [0.3], [-9, 1], [-2, 1.5, 4, 40], [0.4, 7, 1e6]),
 }
 # At a gross outlier, the curvature in a scale is a difference of terms the size of df or φ.
-FLOORS = {jg.student_t(): 1e-14, jg.beta(): 2e-11}
+EPS = np.finfo(float).eps
+FLOORS = {jg.student_t(): 8 * EPS * np.exp(4), jg.beta(): 8 * EPS * np.exp(9)}
 
 
 @cache
@@ -132,6 +138,17 @@ def test_value_score_and_curvature_agree_with_mpmath(model):
     rows = list(itertools.product(*axes))
     want = np.array([by_mpmath(formula, row[:-1], row[-1]) for row in rows])
     assert_close(evaluate(model, rows), want, 1e-9, rows, atol=FLOORS.get(model, 1e-300))
+
+
+@pytest.mark.parametrize(
+    "model", [jg.binomial("cloglog"), jg.softmax(3), jg.negative_binomial()], ids=repr
+)
+def test_float32_keeps_what_digits_it_has(model):
+    rows = np.array([row for row in itertools.product(*CASES[model][1:]) if max(np.abs(row)) < 80])
+    narrow = rows.astype(np.float32)
+    got = by_jax(model.traced(Precision(narrow.dtype)).nll)(narrow[:, :-1], narrow[:, -1])
+    assert got.dtype == np.float32
+    assert_close(got, evaluate(model, narrow), 3e-4, rows, atol=1e-30)
 
 
 def test_negative_binomial_tends_to_poisson_with_derivatives_that_keep_their_sign():

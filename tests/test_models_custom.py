@@ -63,6 +63,20 @@ def test_a_mean_that_cannot_be_derived_must_be_declared(nll):
     np.testing.assert_allclose(jg.Model(nll, mean=lambda e: 2 * e).mean(ETA), 2 * ETA)
 
 
+def test_an_nll_that_is_affine_only_at_its_start_has_no_mean():
+    model = jg.Model(lambda e, y, power: abs(y - e) ** power, extra={"power": 2.0})
+    with pytest.raises(ValueError, match="no mean"):
+        model.mean(ETA, power=1.5)
+
+
+def test_the_textbook_cross_entropy_has_a_mean_where_it_rounds_to_nan():
+    def nll(eta, y):
+        p = 1 / (1 + jnp.exp(-eta))
+        return -y * jnp.log(p) - (1 - y) * jnp.log(1 - p)
+
+    np.testing.assert_allclose(jg.Model(nll).mean(20 * ETA), expit(20 * ETA), 1e-12)
+
+
 def test_a_declared_mean_does_not_enter_the_information():
     likelihood = jg.Model(WRITTEN["gamma deviance"][0], mean=lambda e: 7 * e).traced()
     with jax.enable_x64(True):

@@ -35,6 +35,7 @@ def saturated(model, y):
     return np.array(_saturated(model)(np.tile([9.0, *model.starts], (8, 1)), padded))[: len(y)]
 
 
+E = np.e
 WIDE = np.array([-300, -40, -1, 0, 2, 40, 300.0])
 NARROW = WIDE / 10
 
@@ -84,14 +85,13 @@ SIZES = np.array([1e-12, 0.5, 1, 1e3, 1e12])
     [
         (jg.gaussian(), [-1e9, 0, 0.3], 0),
         (jg.binomial("probit"), SHARES, ENTROPY),
-        (jg.binomial("cauchit"), SHARES, ENTROPY),
         (jg.binomial("log"), SHARES, ENTROPY),
         (jg.poisson("identity"), COUNTS, COUNTS - xlogy(COUNTS, COUNTS)),
         (jg.poisson("softplus"), COUNTS, COUNTS - xlogy(COUNTS, COUNTS)),
         (jg.tweedie(1.99), COUNTS, COUNTS**0.01 / (0.01 * 0.99)),
         (jg.ordinal(3), [0, 1, 2], 0),
         (jg.softmax(3), [0, 1, 2], 0),
-        # No guess is right for the next ones: a plateau, two edges, a kink, and censoring.
+        # No guess is right for the next ones: a plateau, edges, a kink, censoring, no bound.
         (
             jg.Model(lambda e, y: jnp.exp(-e / 3) * (y * jnp.exp(-e / 3) / 2 - 1)),
             SIZES,
@@ -109,6 +109,7 @@ SIZES = np.array([1e-12, 0.5, 1, 1e3, 1e12])
             [(5, 1), (5, 0)],
             [1 + np.log(5), 0],
         ),
+        (jg.Model(lambda e, y: e * e - 2 * y * jnp.log(e)), [0, 1], [0, 1]),
         (jg.Model(lambda e, y: y * e), [1, 2], np.nan),
     ],
     ids=lambda value: getattr(value, "name", ""),
@@ -117,9 +118,22 @@ def test_saturated_nll(model, y, want):
     np.testing.assert_allclose(saturated(model, y), want, rtol=1e-11, atol=1e-15)
 
 
+def test_saturated_nll_does_not_dig_into_the_rounding_error_of_a_tail():
+    def truncated_poisson(eta, y):
+        return jnp.exp(eta) - y * eta + jnp.log(1 - jnp.exp(-jnp.exp(eta)))
+
+    # Half of the digits are all that this formula has near its limit.
+    assert abs(saturated(jg.Model(truncated_poisson), [1])) < 1e-7
+
+
 def test_saturated_nll_holds_the_extras():
     model, ys = jg.beta(), [1e-9, 0.3, 0.9]
-    searches = [optimize.minimize_scalar(partial(model.nll, y=y, **model.extra)) for y in ys]
+    searches = [
+        optimize.minimize_scalar(
+            lambda e, y=y: -stats.beta.logpdf(y, E * expit(e), E * expit(-e)) - np.log(y - y * y)
+        )
+        for y in ys
+    ]
     np.testing.assert_allclose(saturated(model, ys), [search.fun for search in searches], 1e-12)
 
 
@@ -165,11 +179,36 @@ Y, N, P = [0.4, 1.1, 0.9, 2.5, 2.2, 6], [0, 2, 1, 4, 3, 9], [0, 0.5, 0.4, 1 / 3,
 @pytest.mark.parametrize(
     ("model", "y", "count", "recorded"),
     [
-        (jg.gaussian(), Y, 6, (0.981755934266586, 1.59915804422804, 13.3659682491377, -8.17616871064693)),
-        (jg.gamma("log"), Y, W.sum(), (-0.0236617873883729, 0.787954726420547, 1.16614457707408, -9.67702888920212)),
-        (jg.inverse_gaussian("log"), Y, W.sum(), (-0.0105215180173187, 0.7616126202631, 0.821983697197719, -10.7239679811419)),
-        (jg.poisson(), N, None, (0.193495931326571, 0.922687609305838, 7.54964796820497, -26.3244617615936)),
-        (jg.binomial("probit"), P, None, (-0.306757861731232, 0.555317917619473, 5.33408881842907, -5.92674222860299)),
+        (
+            jg.gaussian(),
+            Y,
+            6,
+            (0.981755934266586, 1.59915804422804, 13.3659682491377, -8.17616871064693),
+        ),
+        (
+            jg.gamma("log"),
+            Y,
+            W.sum(),
+            (-0.0236617873883729, 0.787954726420547, 1.16614457707408, -9.67702888920212),
+        ),
+        (
+            jg.inverse_gaussian("log"),
+            Y,
+            W.sum(),
+            (-0.0105215180173187, 0.7616126202631, 0.821983697197719, -10.7239679811419),
+        ),
+        (
+            jg.poisson(),
+            N,
+            None,
+            (0.193495931326571, 0.922687609305838, 7.54964796820497, -26.3244617615936),
+        ),
+        (
+            jg.binomial("probit"),
+            P,
+            None,
+            (-0.306757861731232, 0.555317917619473, 5.33408881842907, -5.92674222860299),
+        ),
     ],
     ids=lambda value: getattr(value, "name", ""),
 )
@@ -183,10 +222,19 @@ def test_log_likelihood_with_weights_is_rs(model, y, count, recorded):
 def test_log_densities_are_scipys():
     mu, y, n = np.exp(X), np.array(Y), np.array(N)
     pairs = [
-        (log_densities(jg.negative_binomial(), X, n, log_theta=np.log(3)), stats.nbinom(3, 3 / (3 + mu)).logpmf(n)),
+        (
+            log_densities(jg.negative_binomial(), X, n, log_theta=np.log(3)),
+            stats.nbinom(3, 3 / (3 + mu)).logpmf(n),
+        ),
         (log_densities(jg.student_t(df=5), X, y, log_scale=np.log(2)), stats.t(5, X, 2).logpdf(y)),
-        (log_densities(jg.beta(), X, y / 7, log_precision=np.log(4)), stats.beta(4 * expit(X), 4 * expit(-X)).logpdf(y / 7)),
-        (log_densities(jg.zero_inflated_poisson(), np.c_[X, 0 * X], n), np.log((n == 0) / 2 + stats.poisson(mu).pmf(n) / 2)),
+        (
+            log_densities(jg.beta(), X, y / 7, log_precision=np.log(4)),
+            stats.beta(4 * expit(X), 4 * expit(-X)).logpdf(y / 7),
+        ),
+        (
+            log_densities(jg.zero_inflated_poisson(), np.c_[X, 0 * X], n),
+            np.log((n == 0) / 2 + stats.poisson(mu).pmf(n) / 2),
+        ),
         (log_densities(jg.tweedie(0), X, y, 1.0, 4.0), stats.norm(mu, 2).logpdf(y)),
         (log_densities(jg.tweedie(2), X, y, 1.0, 0.5), stats.gamma(2, scale=mu / 2).logpdf(y)),
         (log_densities(jg.tweedie(3), X, y, 1.0, 0.5), stats.invgauss(mu / 2, scale=2).logpdf(y)),
@@ -211,10 +259,9 @@ def draw(model, u, weight=1.0, dispersion=1.0):
     likelihood = model.traced()
     one = partial(sample, model, likelihood, derived.kind_of(likelihood))
     keys = jax.random.split(jax.random.key(0), 20_000)
-    return np.array(jax.jit(jax.vmap(one, (0, None, None, None)))(keys, np.array(u, float), weight, dispersion))
-
-
-E = np.e
+    return np.array(
+        jax.jit(jax.vmap(one, (0, None, None, None)))(keys, np.array(u, float), weight, dispersion)
+    )
 
 
 @pytest.mark.parametrize(

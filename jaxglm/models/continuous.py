@@ -19,7 +19,7 @@ def _gaussian(eta: Array, y: Array) -> Array:
 
 
 def _gaussian_constant(y: Array, weight: Array, dispersion: Array) -> Array:
-    return jnp.log(2 * math.pi * dispersion / weight) / 2
+    return jnp.log(jnp.where(weight > 0, 2 * math.pi * dispersion / weight, 1)) / 2
 
 
 def gaussian() -> Model:
@@ -201,7 +201,7 @@ def student_t(df: float | None = None) -> Model:
     """y = η + scale × t, with the extras `log_scale` and, unless `df` is given, `log_df`."""
     if df is not None and not (isinstance(df, Real) and 0 < df < math.inf):
         raise ValueError(f"df must be a positive, finite number or None, not {df!r}")
-    fixed = {} if df is None else {"log_df": math.log(df)}
+    fixed: dict[str, float] = {} if df is None else {"log_df": math.log(df)}
     return Model(
         bind(_student_t, **fixed),
         extra={"log_scale": 0.0} | ({} if fixed else {"log_df": 2.0}),

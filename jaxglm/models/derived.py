@@ -142,17 +142,19 @@ def _possible(likelihood: Likelihood, classes: int, u: Array) -> tuple[Array, Ar
 
 
 def _chance_of_one(likelihood: Likelihood, kind: Kind, u: Array) -> Array:
+    """exp(−NLL) of y = 1, or its limit where that NLL is NaN."""
     zero, one = jnp.arange(2, dtype=u.dtype)
-    if not kind.has_edge:
-        return jnp.exp(-likelihood.nll(u, one))
-    # Past the edge the link still has a value, which R also predicts: the root of the score,
-    # measured from the nearer class.
-    outside = jnp.isnan(likelihood.nll(u, one))
-    past = hold(~outside, u)
-    root, slope = _affine_line(likelihood, kind, past)
-    nearer = jnp.where(root > 0.5, one, zero)
-    root = nearer - likelihood.score(past, nearer)[0] / slope
-    return jnp.where(outside, root, jnp.exp(-likelihood.nll(hold(outside, u), one)))
+    undefined = jnp.isnan(likelihood.nll(u, one))
+    past = hold(~undefined, u)
+    if kind.has_edge:
+        # Past the edge the link still has a value, which R also predicts: the root of the
+        # score, measured from the nearer class.
+        root, slope = _affine_line(likelihood, kind, past)
+        nearer = jnp.where(root > 0.5, one, zero)
+        limit = nearer - likelihood.score(past, nearer)[0] / slope
+    else:
+        limit = 1 - jnp.exp(-likelihood.nll(past, zero))  # (1 − y) log(1 − p) was 0 × ∞
+    return jnp.where(undefined, limit, jnp.exp(-likelihood.nll(hold(undefined, u), one)))
 
 
 def _affine_line(likelihood: Likelihood, kind: Kind, u: Array) -> tuple[Array, Array]:
@@ -190,7 +192,8 @@ def _kind(structure: Any, fingerprints: tuple[tuple[Any, ...], ...]) -> Kind:
     most = form.predictors + 1
     responses = _RESPONSES if form.predictors == 1 else np.arange(most)
     etas = _PREDICTORS[:, None] * np.linspace(1, 0.3, form.predictors)
-    points = np.hstack([etas, np.tile(likelihood.extra_start, (len(etas), 1))])
+    # The extras move too, since a start such as a power of 2 may be a special case.
+    points = np.hstack([etas, likelihood.extra_start + _PREDICTORS[:, None] / 10])
     try:
         with Precision(dtype).scope():
             table = _tabulate(likelihood, points.astype(dtype), responses.astype(dtype))

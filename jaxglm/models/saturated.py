@@ -46,6 +46,8 @@ def saturated_nll(likelihood: Likelihood, kind: Kind, u: Array, y: Array) -> Arr
     # A minimum at η = y may be a kink, which moves with y.
     eta = jnp.where(best.eta == y.ravel()[0], y.ravel()[0], best.eta)
     slope = jax.grad(_nll)(*hold(~inner, (eta, likelihood, extras, y)))
+    # A step as long as η itself could land on an edge at 0, so only its derivative is kept.
+    slope -= jnp.where(best.newton < abs(best.eta) / 2, 0, lax.stop_gradient(slope))
     eta -= jnp.where(inner, slope, 0) / jnp.where(inner, best.curvature, 1)
     least = _nll(eta, likelihood, extras, y)
     return jnp.where(is_class, 0, jnp.where(found, least, jnp.nan))
@@ -130,6 +132,7 @@ class _Search(NamedTuple):
     best: _Point
     room: Array  # how far downhill from `best` the minimum can lie
     pace: Array  # the previous Newton length
+    floor: Array  # a value below this can only be rounding error
     probe: Array  # whether to test next if `best` sits on an edge or a kink
     steps: Array
 
@@ -148,18 +151,27 @@ def _descend(evaluate: Callable[[Array], _Point], start: _Point, skip: Array) ->
         return hopeful & ~found(search) & ~skip
 
     def step(search: _Search) -> _Search:
-        best, room, pace, probe, steps = search
+        best, room, pace, floor, probe, steps = search
         reach = jnp.where(jnp.isinf(room), 4 * jnp.maximum(abs(best.eta), 1), room)
+        # Equal Newton lengths mark an exponential tail, whose limit is `gain` below. Far along
+        # it a formula such as log(1 − e^−μ) is noise, which a minimiser would exploit.
+        gain = abs(best.slope) * best.newton
+        in_tail = (abs(best.newton / pace - 1) < 0.05) & (gain < 1e-3)
+        floor = jnp.where(in_tail, jnp.maximum(floor, best.value - 2 * gain), floor)
+        reach = jnp.where(in_tail, jnp.minimum(reach, 8 * best.newton), reach)
         trusted = (best.newton < reach) & (best.newton <= pace / 2)
         length = jnp.where(probe, best.shortest, jnp.where(trusted, best.newton, reach / 2))
         trial = evaluate(best.eta - jnp.sign(best.slope) * length)
         onward = jnp.sign(trial.slope) == jnp.sign(best.slope)
         # Over a short step the slope tells more than a change of value that may be rounding.
         accept = trial.value <= best.value + jnp.where(onward, noise * (abs(best.value) + 1), 0)
+        accept &= trial.value >= floor
         room = jnp.where(accept & onward, room - length, length)
         pace = jnp.where(probe, pace, best.newton)
-        return _Search(select(accept, trial, best), room, pace, ~accept & (steps == 0), steps + 1)
+        probe = ~accept & (steps == 0)
+        return _Search(select(accept, trial, best), room, pace, floor, probe, steps + 1)
 
     far = jnp.full_like(start.eta, jnp.inf)
-    search = lax.while_loop(going, step, _Search(start, far, far, jnp.asarray(False), jnp.int32(0)))
+    search = _Search(start, far, far, -far, jnp.asarray(False), jnp.int32(0))
+    search = lax.while_loop(going, step, search)
     return search.best, found(search)
