@@ -148,7 +148,9 @@ def test_float32_keeps_what_digits_it_has(model):
     narrow = rows.astype(np.float32)
     got = by_jax(model.traced(Precision(narrow.dtype)).nll)(narrow[:, :-1], narrow[:, -1])
     assert got.dtype == np.float32
-    assert_close(got, evaluate(model, narrow), 3e-4, rows, atol=1e-30)
+    # At y = 0 the log-gamma terms cancel only to rounding.
+    floor = 8 * np.finfo(np.float32).eps if model.extra else 1e-30
+    assert_close(got, evaluate(model, narrow), 3e-4, rows, atol=floor)
 
 
 def test_negative_binomial_tends_to_poisson_with_derivatives_that_keep_their_sign():
