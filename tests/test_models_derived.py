@@ -291,3 +291,12 @@ def test_draws_have_the_models_moments(model, u, mean, variance):
 def test_a_model_that_cannot_draw_says_what_to_declare(model):
     with pytest.raises(ValueError, match=r"Model\(nll, sample=fn\)"):
         draw(model, [0])
+
+
+def test_the_infinite_extra_of_a_boundary_fit_gives_the_limiting_model():
+    counts, robust = jg.negative_binomial(), jg.student_t()
+    got = log_densities(counts, X, N, log_theta=np.inf)
+    np.testing.assert_allclose(got, stats.poisson.logpmf(N, np.exp(X)), 1e-12)
+    np.testing.assert_allclose(counts.mean(X, log_theta=np.inf), np.exp(X), 1e-12)
+    got = log_densities(robust, X, Y, log_scale=0.0, log_df=np.inf)
+    np.testing.assert_allclose(got, stats.norm.logpdf(Y, X), 1e-12)
