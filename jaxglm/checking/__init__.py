@@ -1,0 +1,1 @@
+"""Check a derivation: numerically with `check`, symbolically with `derive`."""
