@@ -290,6 +290,9 @@ WRONG = {
     "row_factor: gamma as poisson": g(GAMMA, POISSON.g),
     "row_factor: cloglog": g(CLOGLOG, grad_of(lambda e, y: 1 - np.exp(-np.exp(e)) - y)),
     "row_factor: own counts": g(OWN_COUNTS, POISSON.g),
+    "row_factor: in one term": g(
+        TRUNCATED, grad_of(lambda e, y: np.exp(e) - y + 1 / np.expm1(np.exp(e)))
+    ),
     "row_factor: student": g(STUDENT, NORMAL.g),
     "row_factor sign: gamma": g(GAMMA, then(POISSON.g, np.negative)),
     "row_factor factor: gamma": g(GAMMA, lambda b, X, y: POISSON.g(b, X, y) / len(y)),

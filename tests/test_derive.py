@@ -48,6 +48,7 @@ MODELS = {
     "log cosh": jg.Model(lambda e, y: jnp.log(jnp.cosh(y - e))),
     "logpmf": jg.Model(lambda e, y: -stats.poisson.logpmf(y, jnp.exp(e))),
     "betaln": jg.Model(lambda e, y: special.betaln(jnp.exp(e), 2.0) + y * e),
+    "gamma function": jg.Model(lambda e, y: special.gamma(jnp.exp(e)) - y * jnp.log10(1 + e**2)),
     "scan": jg.Model(series),
     "arrays": jg.Model(
         lambda e, y: jnp.cumsum(e.at[0].set(y) * e)[::-1] @ np.array([0.5, 2]), predictors=2

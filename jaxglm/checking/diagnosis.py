@@ -36,7 +36,7 @@ def diagnose(trial: Trial, near: list[Sample], bad: Sample) -> list[Finding]:
         findings.append(Finding("layout", trial.wrong_shape()))
     if findings:
         return findings
-    if _remains_without_rows(trial, bad):
+    if all(_remains_without_rows(trial, sample) for sample in (finite[-1], bad)):
         return [DATA_FREE]
     if any(sample.agrees for sample in near[trial.order == 0 :]):
         message = (
@@ -47,12 +47,13 @@ def diagnose(trial: Trial, near: list[Sample], bad: Sample) -> list[Finding]:
     return [Finding("other", f"yours differs from the {trial.noun} in no way that has a name.")]
 
 
-def _remains_without_rows(trial: Trial, bad: Sample) -> bool:
+def _remains_without_rows(trial: Trial, sample: Sample) -> bool:
     """Whether a sum over no rows gives exactly the formula's error."""
     if trial.target.rows and trial.reduction == "sum":
         with suppress(Unusable):
-            rest = trial.sample(bad.point, np.array([], int)).yours
-            return bool((abs(bad.yours - bad.right - rest) <= 10 * bad.rounding).all())
+            rest = trial.sample(sample.point, np.array([], int)).yours
+            unexplained = abs(sample.yours - sample.right - rest)
+            return bool(rest.any() and (unexplained <= 10 * sample.rounding).all())
     return False
 
 

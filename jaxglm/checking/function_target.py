@@ -55,7 +55,7 @@ class FunctionTarget:
         _, gradient, hessian = self._evaluate(point)
         if order == 1:
             size = abs(gradient) + abs(hessian) @ self.lengths / 10
-            return Exact(gradient, size, 10 * size + abs(hessian) @ abs(point))
+            return Exact(gradient, size, 2 * size + abs(hessian) @ abs(point))
         roots = np.sqrt(abs(np.diag(hessian)) + abs(gradient) / self.lengths / 10)
         size = (abs(hessian) + np.outer(roots, roots)).ravel()
         blur = min((abs(point) / self.lengths).max(), 1e5)

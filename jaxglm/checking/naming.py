@@ -1,7 +1,7 @@
 """Recognise a table of numbers as a product of familiar functions of η and y."""
 
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import combinations, takewhile
 
 import numpy as np
 from scipy.special import expit, ndtr
@@ -25,14 +25,16 @@ def familiar_functions(names: list[str], u: np.ndarray, y: np.ndarray) -> Atoms:
     return atoms
 
 
-def name_product(values: np.ndarray, atoms: Atoms) -> tuple[int, float, str] | None:
+def name_product(
+    values: np.ndarray, atoms: Atoms, longest: int = 3
+) -> tuple[int, float, str] | None:
     """The shortest product of which `values` is a multiple, as (length, multiple, name)."""
     known = np.isfinite(values)
     values = values[known]
     if len(values) < 4 or not values.any():
         return None
     floor = 1e-9 * abs(values).max()
-    for powers in _products(list(atoms)):
+    for powers in takewhile(lambda powers: len(powers) <= longest, _products(list(atoms))):
         product = np.prod([atoms[name] ** p for name, p in powers] or [known], axis=0)[known] * 1.0
         amount = (values @ product) / (product @ product)
         if (abs(values - amount * product) <= 1e-5 * abs(values) + floor).all():

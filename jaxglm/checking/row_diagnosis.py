@@ -59,8 +59,10 @@ class RowStudy:
             return found
         if named := list(filter(None, [self._named_factor(ratio), self._named_term(grid)])):
             return min(named, key=lambda pair: pair[0])[1]
+        terms = self._pieces()
         return (
-            altered_term(grid, self._pieces())
+            altered_term(grid, terms)
+            or self._factor_in_one_term(grid, terms)
             or self._unnamed_factor(ratio)
             or self._unnamed_term(grid)
         )
@@ -147,10 +149,10 @@ class RowStudy:
         wrong = (grid.excess > 1).any((0, 1))
         yours, right, tolerance = (a[..., wrong] for a in (grid.yours, grid.right, grid.tolerance))
         ratio = (yours * right).sum(-1) / (right**2).sum(-1)
-        ratio[(abs(right) <= tolerance).all(-1) & (abs(yours) <= tolerance).all(-1)] = np.nan
+        blank = ((abs(right) <= tolerance) & (abs(yours) <= tolerance)).all(-1)
         fits = abs(yours - ratio[..., None] * right) <= tolerance * abs(ratio[..., None]) * 10
-        is_factor = self.trial.order and yours.any() and (fits | np.isnan(ratio[..., None])).all()
-        return ratio if is_factor and not np.isinf(ratio).any() and (right != 0).any() else None
+        is_factor = self.trial.order and yours.any() and (fits.all(-1) | blank).all()
+        return np.where(blank, np.nan, ratio) if is_factor and not blank.all() else None
 
     def _silent_rows(self, ratio: np.ndarray | None) -> Explanation | None:
         """Rows that give nothing while the others are right: one case's term is missing."""
@@ -163,15 +165,25 @@ class RowStudy:
         message = f"yours lacks the term for rows such as y = {y}, which add nothing to it."
         return Explanation(Finding("missing_term", message), rest.flat[0])
 
-    def _named_factor(self, ratio: np.ndarray | None) -> tuple[int, Explanation] | None:
-        if ratio is None or not (found := name_product(1 / ratio, self._atoms())):
+    def _named_factor(
+        self, ratio: np.ndarray | None, part: str = "", longest: int = 3
+    ) -> tuple[int, Explanation] | None:
+        if ratio is None or not (found := name_product(1 / ratio, self._atoms(), longest)):
             return None
         length, amount, name = found
         fault, fix = f"lacks the factor {name}", "Multiply it in"
         if name.startswith("1/"):
             fault, fix = f"has the extra factor {name[2:].replace('/', '·')}", "Divide it out"
-        message = f"each row's {self.noun} {fault}. {fix}, and go over the chain rule."
+        message = f"{part}each row's {self.noun} {fault}. {fix}, and go over the chain rule."
         return length, Explanation(Finding("row_factor", message), 1 / amount)
+
+    def _factor_in_one_term(self, grid: Sample, terms: np.ndarray) -> Explanation | None:
+        for term in np.unique(terms[np.isfinite(terms).all((1, 2, 3))], axis=0):
+            alone = grid._replace(yours=grid.yours - grid.right + term, right=term)
+            found = self._named_factor(self._ratio(alone), "one term of ", longest=1)
+            if found and np.isclose(found[1].scale, 1):
+                return found[1]
+        return None
 
     def _named_term(self, grid: Sample) -> tuple[int, Explanation] | None:
         if grid.right.shape[-1] > 1 or self.trial.order == 0:

@@ -80,7 +80,7 @@ def spelled_out(expr: Expr) -> Expr:
 
 _ROOTS = [sp.sqrt(2), sp.sqrt(3), sp.sqrt(sp.pi), sp.sqrt(2 * sp.pi)]
 _LOGS = [sp.log(2), sp.log(10), sp.log(sp.pi), sp.log(2 * sp.pi)]
-_UNITS = [sp.pi, 1 / sp.pi, *_ROOTS, *(1 / root for root in _ROOTS[2:]), *_LOGS]
+_UNITS = [sp.pi, 1 / sp.pi, *_ROOTS, *_LOGS, *(1 / unit for unit in [*_ROOTS[2:], *_LOGS[:2]])]
 _SCALES = [(sp.S.One, 1.0, 1000), *((unit, float(unit), 24) for unit in _UNITS)]
 
 

@@ -153,9 +153,13 @@ def _positive_first(expr: Expr) -> Expr:
     for power in powers:
         base, exponent = power
         is_difference = base.is_Add and any(t.could_extract_minus_sign() for t in base.args)
-        if number < 0 and exponent == 1 and is_difference and 1 not in base.args:
+        if number < 0 and exponent == 1 and is_difference and not _is_complement(base):
             power[0], number = -base, -number
     return sp.Mul(number, *(base**exponent for base, exponent in powers))
+
+
+def _is_complement(expr: Expr) -> bool:
+    return len(expr.args) == 2 and 1 in expr.args
 
 
 def _length(expr: Expr) -> int:
