@@ -143,6 +143,7 @@ FUNCTIONS: dict[str, Callable[..., Expr]] = {
     "betaln": _log_beta,
     "_betaln": _log_beta,
     "signbit": lambda x: x < 0,
+    "gamma_real": sp.gamma,
     **dict.fromkeys(["ndtri", "_ndtri"], lambda p: sp.sqrt(2) * sp.erfinv(2 * p - 1)),
     "hypot": lambda a, b: sp.sqrt(a**2 + b**2),
 }
