@@ -1,0 +1,192 @@
+"""The rows of a problem, and the one way to add a function up over them."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from ..control import is_traced, pytree, static
+from ..precision import Precision
+
+BlockFunction = Callable[..., Any]
+
+
+class Source(Protocol):
+    """What a fit needs of its rows, wherever they are kept."""
+
+    @property
+    def can_sample(self) -> bool:
+        """Whether `sample` is worth asking for."""
+
+    @property
+    def columns(self) -> int:
+        """The width of X."""
+
+    def __len__(self) -> int: ...
+
+    def total(self, fn: BlockFunction, *args: Any) -> Any:
+        """The sum of `fn(block, *args)` over blocks, each a `Rows` with weights.
+
+        `fn` is compiled once for each identity, so it is a module's function, not a closure.
+        """
+
+    def sample(self, size: int) -> "Rows":
+        """About `size` rows, spread evenly."""
+
+
+@pytree
+class Rows:
+    """Rows in memory. Padding, and rows that an earlier block held, have weight zero."""
+
+    matrix: Any
+    y: Array
+    weights: Array | None
+    offset: Array | None  # (rows, predictors)
+    cluster: Array | None = None
+    block_size: int | None = static(default=None)  # None is one block
+    threaded: bool = static(default=False)  # whether the host shares blocks among threads
+
+    def __len__(self) -> int:
+        return self.matrix.shape[0]
+
+    @property
+    def columns(self) -> int:
+        return self.matrix.shape[1]
+
+    @property
+    def n_blocks(self) -> int:
+        return -(-len(self) // (self.block_size or len(self)))
+
+    @property
+    def can_sample(self) -> bool:
+        return self.block_size is not None
+
+    def whole(self) -> "Rows":
+        """All rows as one block."""
+        weights = jnp.ones(len(self), self.y.dtype) if self.weights is None else self.weights
+        return Rows(self.matrix.window(0, len(self)), self.y, weights, self.offset, self.cluster)
+
+    def block(self, index: Array) -> "Rows":
+        """One block. The last reaches back into the one before, to have the same size."""
+        size = self.block_size or len(self)
+        start = jnp.minimum(index * size, len(self) - size)
+        part = self._with(lambda a: lax.dynamic_slice_in_dim(a, start, size))
+        new = start + jnp.arange(size) >= index * size
+        weights = jnp.where(new, 1 if part.weights is None else part.weights, 0)
+        matrix = self.matrix.window(start, size)
+        return Rows(matrix, part.y, weights.astype(self.y.dtype), part.offset, part.cluster)
+
+    def take(self, positions: Array) -> "Rows":
+        """The rows at these positions."""
+        part = self._with(lambda a: jnp.take(a, positions, axis=0, mode="clip"))
+        return replace(part, matrix=self.matrix.take(positions))
+
+    def sample(self, size: int) -> "Rows":
+        return _sample(self, size)
+
+    def total(self, fn: BlockFunction, *args: Any) -> Any:
+        if not self.threaded or is_traced(self, args):
+            return _total(fn, self, args)
+        bounds = np.linspace(0, self.n_blocks, min(_workers(), self.n_blocks) + 1).astype(int)
+        precision = Precision(self.y.dtype)
+
+        def share(first: int, last: int) -> Any:
+            with precision.scope():
+                return jax.device_get(_sum_blocks(fn, self, args, first, last))
+
+        shares = list(_pool(os.getpid()).map(share, bounds[:-1], bounds[1:]))
+        with np.errstate(all="ignore"):
+            return jax.tree.map(lambda *parts: sum(parts[1:], parts[0]), *shares)
+
+    def collect(self, fn: BlockFunction, *args: Any) -> Any:
+        """`fn(block, *args)` for all rows, joined along the last axis."""
+        return _collect(fn, self, args)
+
+    def _with(self, change: Callable[[Array], Array]) -> "Rows":
+        y, weights, offset, cluster = jax.tree.map(
+            change, (self.y, self.weights, self.offset, self.cluster)
+        )
+        return replace(self, y=y, weights=weights, offset=offset, cluster=cluster)
+
+
+def block_size_for(n: int, row_size: int, on_cpu: bool) -> int | None:
+    """Blocks that stay in a CPU's cache, or that keep an accelerator busy."""
+    size = max(2**16 // max(row_size, 8), 256) if on_cpu else 2**26 // max(row_size, 8)
+    return 1 << size.bit_length() if n > 4 * size else None
+
+
+def scramble(values: Array) -> Array:
+    """A hash of 32-bit integers."""
+    for multiplier in (0x9E3779B1, 0x85EBCA77):
+        values = (values ^ (values >> 15)) * np.uint32(multiplier)
+    return values ^ (values >> 16)
+
+
+def _workers() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    # XLA runs a loop over small blocks on one core, so the host spreads the blocks itself.
+    return ThreadPoolExecutor(_workers(), thread_name_prefix="jaxglm")
+
+
+@partial(jax.jit, static_argnums=0)
+def _sum_blocks(fn: BlockFunction, rows: Rows, args: Any, first: Any, last: Any) -> Any:
+    term = jax.jit(lambda index: fn(rows.block(index), *args))  # jitted, to be traced once
+    zero = jax.tree.map(jnp.zeros_like, term.eval_shape(first))
+    return lax.fori_loop(first, last, lambda i, sums: jax.tree.map(jnp.add, sums, term(i)), zero)
+
+
+def _on_whole(fn: BlockFunction, rows: Rows, args: Any) -> Any:
+    return fn(rows.whole(), *args)
+
+
+def _blocked(loop: Callable[..., Any]) -> Callable[..., Any]:
+    """Run `loop` if there are several blocks, but differentiate the rows as one block.
+
+    The reverse pass of a loop would add up a cotangent the size of X for every block.
+    """
+    looped = jax.custom_jvp(loop, nondiff_argnums=(0,))
+    looped.defjvp(lambda fn, primals, tangents: jax.jvp(partial(_on_whole, fn), primals, tangents))
+
+    @partial(jax.jit, static_argnums=0)
+    def run(fn: BlockFunction, rows: Rows, args: Any) -> Any:
+        return looped(fn, rows, args) if rows.n_blocks > 1 else _on_whole(fn, rows, args)
+
+    return run
+
+
+@_blocked
+def _total(fn: BlockFunction, rows: Rows, args: Any) -> Any:
+    return _sum_blocks(fn, rows, args, jnp.asarray(0), jnp.asarray(rows.n_blocks))
+
+
+@_blocked
+def _collect(fn: BlockFunction, rows: Rows, args: Any) -> Any:
+    def join(parts: Array) -> Array:
+        body = jnp.moveaxis(parts[:-1], 0, -2).reshape(*parts.shape[1:-1], -1)
+        return jnp.concatenate([body, parts[-1, ..., body.shape[-1] - len(rows) :]], axis=-1)
+
+    parts = lax.map(lambda index: fn(rows.block(index), *args), jnp.arange(rows.n_blocks))
+    return jax.tree.map(join, parts)
+
+
+@partial(jax.jit, static_argnums=1)
+def _sample(rows: Rows, size: int) -> Rows:
+    # One row from each of `size` equal stretches, so that sorted rows are sampled fairly,
+    # at a scrambled place in it, so that periodic rows are too.
+    stretches = jnp.arange(size)
+    stride, spare = divmod(len(rows), size)
+    jitter = scramble(stretches.astype(jnp.uint32)) % stride
+    starts = stretches * stride + (stretches * (spare / size)).astype(int)
+    sample = rows.take(starts + jitter.astype(starts.dtype))
+    return replace(sample, block_size=min(rows.block_size or size, size))

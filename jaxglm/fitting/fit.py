@@ -1,0 +1,112 @@
+"""`fit`: from a user's arguments to a `Fit`."""
+
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+
+from ..control import is_traced
+from ..design.intake import Data, take_in
+from ..design.placing import place
+from ..design.rows import Rows
+from ..inference.goodness import Fitted
+from ..models.model import Function, Model, as_model
+from ..penalties import Penalty
+from ..precision import Precision
+from ..solvers.choice import Solver, trimmed
+from ..status import Status
+from .description import Description, Record
+from .job import Job
+from .options import Options, job_for
+from .result import Fit
+from .stages import Estimate, estimate
+from .verdict import explain_invalid, warn_about
+
+
+def fit(
+    model: Model | Function,
+    X: Any,
+    y: Any,
+    *,
+    weights: Any = None,
+    offset: Any = None,
+    intercept: bool = True,
+    penalty: Penalty | None = None,
+    solver: Solver | None = None,
+    init: Any = None,
+    cov: str | None = "model",
+    firth: bool = False,
+) -> Fit:
+    """Fit a model by minimising its weighted mean NLL.
+
+    Args:
+        model: A `Model`, or any function `nll(eta, y)` of one row.
+        X: Rows by columns, without a column of ones.
+        y: One response for each row.
+        weights: Prior weights, as in R. A row of weight zero counts for nothing.
+        offset: A known term of η.
+        intercept: Whether to estimate one.
+        penalty: `Ridge`, `Lasso` or `ElasticNet`.
+        solver: `Newton`, `GradientDescent` or `LBFGS`. The default needs no tuning.
+        init: A start, shaped as `params`, or a pair `(params, extra)`.
+        cov: The kind of covariance, or None to skip that work.
+        firth: Whether to reduce the estimates' bias, which also keeps them finite.
+    """
+    model, options = as_model(model), Options(intercept, penalty, solver, init, cov, firth)
+    data = take_in(options.form_of(model), X, y, weights, offset)
+    return fit_data(model, data, options)
+
+
+def fit_data(model: Model, data: Data, options: Options) -> Fit:
+    """`fit`, for data that has been taken in."""
+    precision, job = prepare(model, data, options)
+    with precision.scope():
+        rows = place(data, precision)
+        result, eta = estimate(job, rows)
+        result = precision.deliver(result)
+        if not precision.traced and result.status == Status.INVALID_INPUT:
+            raise ValueError(explain_invalid(data, model, job.likelihood))
+        record = Record(_fitted(job, rows, precision, result, eta), data, precision, options)
+    if not precision.traced:
+        result = replace(result, history=trimmed(result.history, int(result.n_iter)))
+    description = describe(options.form_of(model), job, data.X.shape[1], data.offset is not None)
+    outcome = Fit(description, job.likelihood, result, record)
+    if not precision.traced:
+        warn_about(outcome, options.solver)
+    return outcome
+
+
+def prepare(model: Model, data: Data, options: Options) -> tuple[Precision, Job]:
+    """The precision of a fit, and its job."""
+
+    def attempt(numbers: Any) -> tuple[Precision, Job]:
+        precision, likelihood = options.form_of(model).prepare(*data.arrays, settings=numbers)
+        with precision.scope():
+            return precision, job_for(options, model, likelihood, precision, data.X.shape[1])
+
+    precision, job = attempt((options.numbers, data.cluster))
+    # An optax optimiser may turn out to close over a traced rate.
+    return (
+        attempt(job.descent)
+        if is_traced(job.descent) and not precision.traced
+        else (precision, job)
+    )
+
+
+def describe(model: Model, job: Job, columns: int, has_offset: bool) -> Description:
+    """The static part of a job's result."""
+    settings = job.settings
+    return Description(
+        model, columns, settings.intercept, has_offset, settings.cov, job.strengths is not None
+    )
+
+
+def _fitted(job: Job, rows: Rows, precision: Precision, result: Estimate, eta: Any) -> Fitted:
+    weights = np.ones(len(rows), precision.dtype) if rows.weights is None else rows.weights
+    extras = result.finite[len(result.finite) - job.likelihood.form.extras :]
+    y = rows.y
+    if precision.host:
+        # Copies, since JAX may share the caller's memory, which the caller may change.
+        y, weights = jax.tree.map(np.array, (y, weights))
+    return Fitted(eta, extras, y, weights)

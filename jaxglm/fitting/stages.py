@@ -1,0 +1,146 @@
+"""A fit as a chain of pure stages: attempt, take more care if need be, and report."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from ..control import pytree, when
+from ..design.basis import Basis
+from ..design.rows import Rows
+from ..inference.covariance import covariance
+from ..objective import Objective
+from ..solvers.implicit import optimum
+from ..solvers.search import History
+from ..status import Status
+from .careful import second_attempt
+from .job import Attempt, Job, terms_of, unpenalised
+from .ordinary import first_attempt
+
+
+@pytree
+class Estimate:
+    """A fit's numbers, flat and in the user's coordinates, with a row for the intercept."""
+
+    finite: Array  # the estimates, or a point far along `direction` if they diverge
+    direction: Array
+    least_move: Array  # a change in η along `direction` that is smaller than this is rounding
+    cov: Array | None
+    dispersion: Array | None
+    aliased: Array
+    separated: Array
+    status: Array
+    n_iter: Array
+    n_obs: Array
+    n_params: Array
+    history: History | None
+
+
+def estimate(job: Job, rows: Any) -> tuple[Estimate, Array | None]:
+    """Fit, and give η too if the rows are in memory."""
+    if job.settings.traced:
+        return _traced(job, rows)
+    if not isinstance(rows, Rows) or (rows.threaded and job.descent is None):
+        attempt = first_attempt(job, rows)
+    else:
+        # One dispatch, on the bet that the data is ordinary.
+        attempt, result = _at_once(job, rows)
+        if not attempt.troubled:
+            return result
+    return report(job, rows, when(attempt.troubled, partial(second_attempt, job, rows), attempt))
+
+
+def report(job: Job, rows: Any, attempt: Attempt) -> tuple[Estimate, Array | None]:
+    """Add the covariance, and go back to the user's coordinates."""
+    settings, point = job.settings, attempt.solution.point
+    n_params, df_resid = _degrees(attempt)
+    root = dispersion = None
+    if settings.cov is not None:
+        assert settings.kind is not None
+        objective = Objective(rows, attempt.terms)
+        root, dispersion = covariance(
+            objective, point, attempt.frame, attempt.delicate, df_resid, settings.cov, settings.kind
+        )
+    result = _in_user_coordinates(job, attempt, root, dispersion, n_params)
+    if not isinstance(rows, Rows):
+        return result, None
+    return result, rows.collect(_eta, attempt.terms.basis, point)
+
+
+@jax.jit
+def _at_once(job: Job, rows: Rows) -> tuple[Attempt, tuple[Estimate, Array | None]]:
+    attempt = first_attempt(job, rows)
+    return attempt, report(job, rows, attempt)
+
+
+@jax.jit
+def _traced(job: Job, rows: Rows) -> tuple[Estimate, Array | None]:
+    fixed_job, fixed_rows = lax.stop_gradient((job, rows))
+    # Descent has no optimum to appeal to, so it is differentiated through its steps.
+    first = first_attempt(*((fixed_job, fixed_rows) if job.descent is None else (job, rows)))
+    attempt = when(
+        first.troubled, partial(second_attempt, fixed_job, fixed_rows), lax.stop_gradient(first)
+    )
+    terms = terms_of(job, attempt.terms.basis, rows.whole().weights.sum())
+    solution = replace(first.solution, status=attempt.solution.status)
+    if job.descent is None:
+        converged = attempt.solution.status == Status.CONVERGED
+        point = optimum(Objective(rows, terms), attempt.solution.point, converged, attempt.frame)
+        solution = replace(attempt.solution, point=point)
+    return report(job, rows, replace(attempt, terms=terms, solution=solution))
+
+
+def _eta(block: Rows, basis: Basis, point: Array) -> Array:
+    # Rows of weight zero get their η as well, unless they hold NaN.
+    everything = jnp.ones(len(block.y), bool)
+    return basis.local(basis.adopt(block, everything), point)[: basis.predictors]
+
+
+@jax.jit
+def _degrees(attempt: Attempt) -> tuple[Array, Array]:
+    n_params = attempt.free.sum()
+    return n_params, attempt.census.count - n_params
+
+
+@jax.jit
+def _in_user_coordinates(
+    job: Job, attempt: Attempt, root: Array | None, dispersion: Array | None, n_params: Array
+) -> Estimate:
+    basis, solution, limit = attempt.terms.basis, attempt.solution, attempt.limit
+    invalid = solution.status == Status.INVALID_INPUT
+    separated = limit.separated
+
+    def shown(point: Array) -> Array:
+        point = basis.to_user(point)
+        if not job.settings.symmetric:
+            return point
+        table, extras = basis.split(point)
+        table -= table.mean(axis=1, keepdims=True) * unpenalised(job, basis)[:, None]
+        return jnp.concatenate([table.ravel(), extras])
+
+    if job.settings.symmetric:
+        table, extras = basis.split(separated)
+        separated = basis.spread(table.any(axis=1), extras)
+    cov = None
+    if root is not None:
+        root = jax.vmap(basis.to_user, in_axes=1, out_axes=1)(root)
+        unknown = attempt.aliased | separated | invalid
+        cov = jnp.where(unknown | unknown[:, None], jnp.nan, root @ root.T)
+    history = solution.history
+    return Estimate(
+        finite=shown(solution.point) + jnp.where(invalid, jnp.nan, 0),
+        direction=jnp.where(separated, shown(limit.direction), 0),
+        least_move=jnp.finfo(limit.direction.dtype).eps ** 0.5 * jnp.abs(limit.direction).max(),
+        cov=cov,
+        dispersion=dispersion,
+        aliased=attempt.aliased,
+        separated=separated,
+        status=solution.status,
+        n_iter=solution.n_iter,
+        n_obs=attempt.census.count,
+        n_params=n_params,
+        history=history and History(jax.vmap(shown)(history.params), history.loss),
+    )

@@ -1,0 +1,91 @@
+"""The one place where a finished fit raises or warns. The stages only set flags."""
+
+import os
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from ..design.intake import Data, find_fault
+from ..models.likelihood import Likelihood
+from ..models.model import Model
+from ..solvers.choice import Solver, complaint
+from ..status import FitWarning, Status
+from .result import Fit
+
+_MOST_NAMES = 12
+
+
+def explain_invalid(data: Data, model: Model, likelihood: Likelihood) -> str:
+    """Why these rows could not be fitted. Call it inside the precision's scope."""
+    fault = find_fault(
+        data, model, lambda y: jax.vmap(likelihood.allows)(y.astype(likelihood.dtype))
+    )
+    if fault:
+        return fault
+    y = np.asarray(data.y, likelihood.dtype)
+    etas = np.array([-30, -1, -1e-3, 1e-3, 0.5, 1, 30], likelihood.dtype)
+    points = np.hstack(
+        [
+            np.tile(etas[:, None], likelihood.form.predictors),
+            np.tile(likelihood.extra_start, (len(etas), 1)),
+        ]
+    )
+    losses = jax.vmap(jax.vmap(likelihood.nll, (None, 0)), (0, None))(points, y)
+    hopeless = ~np.isfinite(losses).any(axis=0) & (
+        True if data.weights is None else np.asarray(data.weights) != 0
+    )
+    if hopeless.any():
+        row = hopeless.argmax()
+        return f"y is outside the model's range: row {row} is {y[row]}, where the NLL is not finite"
+    return (
+        "the NLL or its derivatives are not finite at any starting point that was tried: "
+        "pass a valid one as init, or rescale values that overflow"
+    )
+
+
+def warn_about(fit: Fit, solver: Solver | None) -> None:
+    """Say what the user should know of a single, concrete fit."""
+    status = fit.status
+    if fit.estimate.aliased.any():
+        warn(
+            f"dropped {_listed(fit, fit.aliased)}: linearly dependent on earlier columns, "
+            "so the coefficient is 0 and the standard error NaN"
+        )
+    if status == Status.SEPARATED:
+        warn(
+            f"separation: there is no finite estimate for {_listed(fit, fit.separated)}. The fit "
+            "is the limit, and the other estimates hold. For finite estimates, use firth=True "
+            "or a penalty"
+        )
+    elif status == Status.BOUNDARY:
+        extras = [name for name, value in fit.extra.items() if np.isinf(value).any()]
+        names = ", ".join(filter(None, [_listed(fit, fit.separated), *extras]))
+        edge = (
+            f"{names} is infinite" if names else "some rows' η is where the NLL stops being finite"
+        )
+        warn(
+            f"the optimum is on the boundary: {edge}. The estimates are the limit, and the usual "
+            "standard errors and tests may not hold"
+        )
+    elif status == Status.MAX_ITER and solver is None and not fit.likelihood.form.is_likelihood:
+        warn(f"did not converge: epoch {fit.n_iter} still made mistakes; the classes may overlap")
+    elif message := complaint(status, fit.n_iter, solver):
+        warn(message)
+
+
+def warn(message: str) -> None:
+    """Warn, at the first caller outside the package."""
+    package, frame, level = str(Path(__file__).parents[1]) + os.sep, sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, FitWarning, stacklevel=level)
+
+
+def _listed(fit: Fit, mask: Any) -> str:
+    rows = np.flatnonzero(np.asarray(mask).reshape(len(fit.names), -1).any(axis=1))
+    more = f" and {len(rows) - _MOST_NAMES} more" if len(rows) > _MOST_NAMES else ""
+    return ", ".join(fit.names[row] for row in rows[:_MOST_NAMES]) + more

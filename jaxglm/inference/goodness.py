@@ -1,0 +1,89 @@
+"""The log-likelihood and the deviance, as R defines them. They need η but no X."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from ..models.derived import Kind
+from ..models.likelihood import Form, Likelihood
+from ..models.saturated import saturated_nll
+from ..objective import over_rows
+
+
+class Fitted(NamedTuple):
+    """The rows as a fit left them."""
+
+    eta: Array  # (predictors, rows), with the offset
+    extras: Array
+    y: Array
+    weights: Array
+
+    @property
+    def local(self) -> Array:
+        """Each row's local parameters, (size, rows)."""
+        extras = jnp.broadcast_to(self.extras[:, None], (len(self.extras), len(self.y)))
+        return jnp.concatenate([self.eta, extras])
+
+
+def why_no_deviance(form: Form, kind: Kind) -> str | None:
+    """The reason that a model has no deviance, if it has none."""
+    if not form.is_likelihood:
+        return "this model's loss is no likelihood"
+    if form.predictors > 1 and not kind.classes:
+        return "a model with several predictors has no saturated fit, unless it declares classes="
+    return None
+
+
+def why_no_loglik(likelihood: Likelihood) -> str | None:
+    """The reason that a model has no log-likelihood, if it has none."""
+    if not likelihood.form.is_likelihood:
+        return "this model's loss is no likelihood"
+    if likelihood.form.dispersion and likelihood.constant is None:
+        return "a model with a dispersion has none, unless it declares Model(constant=...)"
+    return None
+
+
+@partial(jax.jit, static_argnums=1)
+def unit_deviances(likelihood: Likelihood, kind: Kind, fitted: Fitted) -> Array:
+    """Each row's weighted part of the deviance."""
+
+    def row(likelihood: Likelihood, u: Array, y: Array) -> Array:
+        gap = likelihood.nll(u, y) - saturated_nll(likelihood, kind, u, y)
+        return 2 * jnp.where(gap < 0, 0, gap)  # a perfect fit can round to just below zero
+
+    return fitted.weights * over_rows(row, fitted.weights != 0, likelihood, fitted.local, fitted.y)
+
+
+@partial(jax.jit, static_argnums=1)
+def deviance(likelihood: Likelihood, kind: Kind, fitted: Fitted) -> Array:
+    return unit_deviances(likelihood, kind, fitted).sum()
+
+
+@jax.jit
+def loglik(likelihood: Likelihood, fitted: Fitted, deviance: Array | None) -> Array:
+    """The whole log-likelihood. A dispersion is set to deviance / n, and needs that given."""
+    keep, w = fitted.weights != 0, fitted.weights
+    dispersion = jnp.ones((), w.dtype)
+    if likelihood.form.dispersion:
+        dispersion = deviance / _size(likelihood, fitted)
+
+    def row(shared: tuple[Likelihood, Array], u: Array, y: Array) -> Array:
+        (likelihood, dispersion), u, weight = shared, u[:-1], u[-1]
+        constant = 0 if likelihood.constant is None else likelihood.constant(y, weight, dispersion)
+        return weight * likelihood.nll(u, y) / dispersion + constant
+
+    with_weights = jnp.vstack([fitted.local, w])
+    return -over_rows(row, keep, (likelihood, dispersion), with_weights, fitted.y).sum()
+
+
+def _size(likelihood: Likelihood, fitted: Fitted) -> Array:
+    """R's n: the total weight where a weight repeats a row, else the number of rows."""
+    assert likelihood.constant is not None
+    y = jax.lax.stop_gradient(fitted.y[jnp.argmax(fitted.weights)])
+    one = jnp.ones((), y.dtype)
+    once, twice = (likelihood.constant(y, weight * one, one / 3) for weight in (1, 2))
+    repeats = jnp.abs(twice - 2 * once) <= 1e-4 + 8 * jnp.finfo(y.dtype).eps * jnp.abs(twice)
+    return jnp.where(repeats, fitted.weights.sum(), (fitted.weights != 0).sum())

@@ -1,0 +1,213 @@
+"""Batch, mini-batch and stochastic gradient descent, on optax."""
+
+import math
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from ..control import is_traced, pytree, static, when
+from ..design.rows import scramble
+from ..status import Status
+from ..tracing import Traced, trace
+from . import newton
+from .search import History, Rules, Solution
+from .settings import check_count
+
+# Rows are fetched this many at a time, since small batches would each wait on memory.
+_FETCH = 2048
+
+
+@dataclass(frozen=True)
+class GradientDescent:
+    """A fixed number of epochs of descent, in the user's own coordinates.
+
+    A step uses the mean gradient of its batch, and a short last batch is used too.
+
+    Args:
+        rate: A number, a schedule `fn(step)`, or any optax optimiser.
+        batch_size: None for batch descent, and 1 for stochastic descent.
+        epochs: The number of passes over the rows.
+        shuffle: Whether each epoch takes the rows in a new order.
+        key: A JAX key, or a seed, for the shuffles.
+        history: Record the parameters and the loss after each epoch.
+    """
+
+    rate: Any
+    _: KW_ONLY
+    batch_size: int | None = None
+    epochs: int = 100
+    shuffle: bool = True
+    key: Any = 0
+    history: bool = False
+
+    def __post_init__(self) -> None:
+        check_count("epochs", self.epochs, least=0)
+        if self.batch_size is not None:
+            check_count("batch_size", self.batch_size)
+        rate = self.rate
+        if callable(rate) or hasattr(rate, "update") or is_traced(rate):
+            return
+        if np.ndim(rate) or np.asarray(rate).dtype.kind not in "iuf" or not 0 < rate < math.inf:
+            raise ValueError(
+                f"rate must be a positive number, a schedule or an optax optimiser, not {rate!r}"
+            )
+
+    def traced(self, params: Any) -> "Descent":
+        """The solver as a pytree, for parameters of this structure."""
+        import optax
+
+        rate = self.rate
+        if hasattr(rate, "update"):
+            optimiser = optax.with_extra_args_support(rate)
+        elif callable(rate):
+            optimiser = optax.sgd(rate)
+        else:
+            # An array, so that another rate is another argument, not another program.
+            dtype = jax.tree.leaves(params)[0].dtype
+            rates = rate.astype(dtype)[None] if is_traced(rate) else np.array([rate], dtype)
+            optimiser = optax.sgd(lambda _: jnp.asarray(rates)[0])
+
+        def update(gradient: Any, state: Any, params: Any, value: Array) -> tuple[Any, Any]:
+            return optimiser.update(gradient, state, params, value=value, grad=gradient)
+
+        value = jax.ShapeDtypeStruct((), jax.tree.leaves(params)[0].dtype)
+        key = jax.random.key(self.key) if isinstance(self.key, int | np.integer) else self.key
+        return Descent(
+            trace(optimiser.init, params),
+            trace(update, params, jax.eval_shape(optimiser.init, params), params, value),
+            key,
+            self.batch_size,
+            self.epochs,
+            self.shuffle,
+            self.history,
+        )
+
+
+@pytree
+class Descent:
+    """`GradientDescent`, with its optimiser traced."""
+
+    init: Traced
+    update: Traced
+    key: Array
+    batch_size: int | None = static()
+    epochs: int = static()
+    shuffle: bool = static()
+    history: bool = static()
+
+
+@pytree
+class _State:
+    point: Array
+    optimiser: Any
+    moved: Array  # whether any batch of this epoch had a gradient
+
+
+@partial(jax.jit, static_argnames="until_still")
+def descend(
+    solver: Descent,
+    problem: Any,
+    layout: Any,
+    rules: Rules,
+    point: Array,
+    until_still: bool = False,
+) -> Solution:
+    """Run the epochs. `layout` turns a point into the optimiser's pytree and back.
+
+    With `until_still` an epoch in which no batch has a gradient is convergence, as for the
+    perceptron. Otherwise only a Newton step can confirm it.
+    """
+
+    def take_step(state: _State, batch: Any) -> _State:
+        value, gradient, _ = batch.sums(state.point)
+        gradient = jnp.where(rules.free, gradient, 0)
+        changes, optimiser = solver.update(
+            layout.unravel(gradient), state.optimiser, layout.unravel(state.point), value
+        )
+        moved = state.moved | gradient.any() if until_still else state.moved
+        return _State(state.point + layout.ravel(changes), optimiser, moved)
+
+    def sweep(state: _State, key: Array) -> _State:
+        state = replace(state, moved=jnp.asarray(not until_still))
+        if solver.batch_size is None or solver.batch_size >= len(problem.rows):
+            return take_step(state, problem)
+        n = len(problem.rows)
+        order = permutation(key, n) if solver.shuffle else jnp.arange(n)
+        return _batches(take_step, problem, state, order, solver.batch_size)
+
+    def epoch(state: _State, key: Array) -> tuple[_State, tuple[Array, History | None]]:
+        going = state.moved
+        state = (
+            lax.cond(going, sweep, lambda s, _: s, state, key) if until_still else sweep(state, key)
+        )
+        record = History(state.point, problem.sums(state.point).value) if solver.history else None
+        return state, (going, record)
+
+    start = problem.sums(point)
+    state = _State(point, solver.init(layout.unravel(point)), jnp.asarray(True))
+    state, (ran, history) = lax.scan(epoch, state, jax.random.split(solver.key, solver.epochs))
+    if history is not None:
+        history = jax.tree.map(
+            lambda first, rest: jnp.concatenate([first[None], rest]),
+            History(point, start.value),
+            history,
+        )
+    if until_still:
+        status = jnp.where(state.moved, Status.MAX_ITER, Status.CONVERGED)
+        status = jnp.where(jnp.isfinite(state.point).all(), status, Status.DIVERGED)
+    else:
+        status = _verdict(*lax.stop_gradient((problem, rules, start, state.point)))
+    return Solution(state.point, status.astype(jnp.int32), ran.sum(dtype=jnp.int32), history)
+
+
+def permutation(key: Array, n: int) -> Array:
+    """A random order of 0 … n − 1, from a Feistel network: far faster than sorting keys."""
+    side = math.isqrt(n - 1) + 1
+    salts = jax.random.bits(key, (8,), jnp.uint32)
+
+    def mix(index: Array) -> Array:
+        left, right = jnp.divmod(index, side)
+        for salt in salts:
+            left, right = right, (left + (scramble(right ^ salt) >> 1)) % side
+        return left * side + right
+
+    # The network permutes a square, so an index past n is mixed again until it falls inside.
+    order = mix(jnp.arange(n, dtype=jnp.uint32))
+    order = lax.while_loop(lambda i: (i >= n).any(), lambda i: jnp.where(i >= n, mix(i), i), order)
+    return order.astype(int)
+
+
+def _batches(take_step: Any, problem: Any, state: _State, order: Array, size: int) -> _State:
+    """One epoch, as one compiled loop over groups of batches."""
+
+    def through(state: _State, positions: Array) -> tuple[_State, None]:
+        batches = jax.vmap(lambda some: problem.rows.take(some).whole())(positions)
+        return lax.scan(lambda s, rows: (take_step(s, problem.batch(rows)), None), state, batches)
+
+    group = max(_FETCH // size, 1)
+    grouped, whole = len(order) // (group * size) * group * size, len(order) // size * size
+    if grouped:
+        state, _ = lax.scan(through, state, order[:grouped].reshape(-1, group, size))
+    for rest in (order[grouped:whole].reshape(-1, size), order[None, whole:]):
+        if rest.size:
+            state, _ = through(state, rest)
+    return state
+
+
+def _verdict(problem: Any, rules: Rules, start: Any, point: Array) -> Array:
+    end = problem.sums(point)
+    before, after = (jnp.abs(jnp.where(rules.free, s.gradient, 0)).max() for s in (start, end))
+    converged = when(
+        rules.has_hessian and after <= jnp.maximum(rules.tol**0.5 * before, rules.tol),
+        lambda _: newton.confirms(problem, rules, point, start.value),
+        jnp.asarray(False),
+    )
+    # Noise alone can leave the loss a little higher than it began.
+    grew = (end.value > start.value + jnp.abs(start.value)) & ~(after < before)
+    diverged = grew | ~jnp.isfinite(end.value + after)
+    return jnp.select([diverged, converged], [Status.DIVERGED, Status.CONVERGED], Status.MAX_ITER)
