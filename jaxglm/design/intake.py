@@ -10,6 +10,7 @@ import numpy as np
 
 from ..control import is_traced
 from ..models.model import Model
+from .labels import code_labels
 from .matrix import Matrix
 
 
@@ -45,7 +46,9 @@ class Data:
         return self.X, self.y, self.weights, self.offset
 
 
-def take_in(model: Model, X: Any, y: Any, weights: Any = None, offset: Any = None) -> Data:
+def take_in(
+    model: Model, X: Any, y: Any, weights: Any = None, offset: Any = None, cluster: Any = None
+) -> Data:
     """Check types and shapes. Values are checked by the first pass over the rows."""
     X = as_matrix(X)
     n = X.shape[0]
@@ -54,13 +57,17 @@ def take_in(model: Model, X: Any, y: Any, weights: Any = None, offset: Any = Non
     y = _columns("y", as_numbers("y", model.encode(y)), n, model.responses)
     if weights is not None:
         weights = _columns("weights", as_numbers("weights", weights), n, 1)
-    return Data(X, y, weights, as_offset(offset, n, model.predictors))
+    return Data(X, y, weights, as_offset(offset, n, model.predictors), as_cluster(cluster, n))
 
 
 def as_matrix(X: Any) -> Any:
     """X as a two-dimensional array of numbers, or a `Structured` matrix."""
     if not isinstance(X, np.ndarray | jax.Array) and isinstance(X, Structured):
         return X
+    if hasattr(X, "tocsr"):
+        from .sparse import from_scipy
+
+        return from_scipy(X)
     X = as_numbers("X", X)
     if X.ndim != 2:
         advice = "; for one column, pass X[:, None]" if X.ndim == 1 else ""
@@ -73,6 +80,21 @@ def as_offset(offset: Any, n: int, predictors: int) -> Any:
     if offset is None:
         return None
     return _columns("offset", as_numbers("offset", offset), n, predictors).reshape(n, predictors)
+
+
+def as_cluster(cluster: Any, n: int) -> Any:
+    """Cluster labels as codes from 0. Traced ones must be such codes already."""
+    if cluster is None:
+        return None
+    if is_traced(cluster):
+        codes = jnp.asarray(cluster)
+        if not jnp.issubdtype(codes.dtype, jnp.integer):
+            raise ValueError(f"a traced cluster must hold integer codes from 0, not {codes.dtype}")
+        return _columns("cluster", codes, n, 1)
+    codes = _columns("cluster", code_labels(cluster).codes, n, 1)
+    if (row := _first(codes < 0)) is not None:
+        raise ValueError(f"cluster must label every row, but row {row} is missing")
+    return codes
 
 
 def as_numbers(name: str, value: Any) -> Any:

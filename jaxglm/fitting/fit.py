@@ -36,6 +36,7 @@ def fit(
     solver: Solver | None = None,
     init: Any = None,
     cov: str | None = "model",
+    cluster: Any = None,
     firth: bool = False,
 ) -> Fit:
     """Fit a model by minimising its weighted mean NLL.
@@ -51,10 +52,11 @@ def fit(
         solver: `Newton`, `GradientDescent` or `LBFGS`. The default needs no tuning.
         init: A start, shaped as `params`, or a pair `(params, extra)`.
         cov: The kind of covariance, or None to skip that work.
+        cluster: A label for each row. Errors may be correlated among rows that share one.
         firth: Whether to reduce the estimates' bias, which also keeps them finite.
     """
     model, options = as_model(model), Options(intercept, penalty, solver, init, cov, firth)
-    data = take_in(options.form_of(model), X, y, weights, offset)
+    data = take_in(options.form_of(model), X, y, weights, offset, cluster)
     return fit_data(model, data, options)
 
 
