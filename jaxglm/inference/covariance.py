@@ -1,6 +1,5 @@
 """The covariance of the estimates, and the dispersion."""
 
-from dataclasses import dataclass
 from functools import partial
 
 import jax
@@ -13,35 +12,34 @@ from ..linalg import inverse_root, moving
 from ..models import derived
 from ..models.derived import Kind
 from ..models.likelihood import Form
-from ..objective import Objective, Terms, row_curvature, weighted
+from ..objective import Objective, Terms, weighted
+from .information import Information, information_for
+from .sandwich import cluster_meat, row_meat
 
-KINDS = ("model", "observed")
-
-
-@jax.tree_util.register_static
-@dataclass(frozen=True)
-class Information:
-    """Which curvature a covariance inverts: the expected one, or else the observed."""
-
-    kind: Kind
-    expected: bool
-
-    def __call__(self, terms: Terms, u: Array, y: Array) -> Array:
-        if self.expected:
-            return derived.information(terms.likelihood, self.kind, u)
-        return row_curvature(terms, u, y)
+SANDWICHES = ("HC0", "HC1", "HC2", "HC3")
+KINDS = ("model", "observed", *SANDWICHES)
+_LEVERAGE_POWERS = {"HC2": 1, "HC3": 2}
 
 
-def information_for(cov: str, form: Form, kind: Kind) -> Information:
-    """As in R: expected where one predictor has a mean, and otherwise the joint observed."""
-    return Information(kind, cov != "observed" and form.size == 1 and kind.has_expectation)
+def clustered(cov: str | None) -> str:
+    """The sandwich that `cov` means when there are clusters."""
+    if cov not in ("model", "HC0", "HC1"):
+        raise ValueError(f'cov={cov!r} does not apply with cluster: leave it out, or pass "HC1"')
+    return "HC0" if cov == "model" else cov
 
 
 def check_covariance(cov: str | None, form: Form, kind: Kind | None) -> None:
     """Refuse an option that does not apply."""
     if cov is not None and cov not in KINDS:
         raise ValueError(f"cov must be one of {KINDS} or None, not {cov!r}")
-    if kind is not None and form.dispersion and not information_for("model", form, kind).expected:
+    if kind is None or information_for("model", form, kind).expected:
+        return
+    if cov in _LEVERAGE_POWERS:
+        raise ValueError(
+            f"cov={cov!r} does not apply: it needs one predictor, no extras and a score that is "
+            'affine in y. "HC0" and "HC1" serve every likelihood'
+        )
+    if form.dispersion:
         raise ValueError(
             "a dispersion needs one predictor, no extras and a score that is affine in y; "
             "make the scale an extra of the model instead"
@@ -60,7 +58,7 @@ def covariance(
     """A root of the covariance, in the solver's basis, and the dispersion.
 
     Directions outside `frame` have no variance. The frame is used for the sums too, if they are
-    `delicate`.
+    `delicate`. For a sandwich the root R is the bread's, and the covariance is R `meat` Rᵀ.
     """
     terms, information = (
         objective.terms,
@@ -69,9 +67,32 @@ def covariance(
 
     def root_in(summed_in: Array | None) -> tuple[Array, Array]:
         matrix, pearson = objective.rows.total(_information, terms, point, summed_in, information)
-        return _scaled_root(matrix, frame, pearson, df_resid, summed_in is not None)
+        framed, scaled = summed_in is not None, cov not in SANDWICHES
+        return _root_and_dispersion(matrix, frame, pearson, df_resid, framed, scaled)
 
     return either(delicate, lambda: root_in(frame), lambda: root_in(None))
+
+
+def meat(
+    objective: Objective,
+    point: Array,
+    root: Array,
+    n_obs: Array,
+    df_resid: Array,
+    cov: str,
+    kind: Kind,
+) -> Array | None:
+    """The middle of a sandwich, as R's `vcovHC` and `vcovCL` have it, or None for another kind."""
+    if cov not in SANDWICHES:
+        return None
+    rows, terms = objective.rows, objective.terms
+    if isinstance(rows, Rows) and rows.cluster is not None:
+        middle, n_obs = cluster_meat(rows, terms, point, root), n_obs - 1
+    else:
+        information = information_for(cov, terms.likelihood.form, kind)
+        middle = rows.total(row_meat, terms, point, root, information, _LEVERAGE_POWERS.get(cov))
+    scale = n_obs / df_resid if cov == "HC1" else 1
+    return middle * jnp.where(df_resid > 0, scale, jnp.nan).astype(middle.dtype)
 
 
 def _information(
@@ -92,13 +113,13 @@ def _pearson(kind: Kind, terms: Terms, u: Array, y: Array) -> Array:
     return jnp.where(information > 0, score**2 / jnp.where(information > 0, information, 1), 0)
 
 
-@partial(jax.jit, static_argnums=4)
-def _scaled_root(
-    matrix: Array, frame: Array, pearson: Array | None, df_resid: Array, framed: bool
+@partial(jax.jit, static_argnums=(4, 5))
+def _root_and_dispersion(
+    matrix: Array, frame: Array, pearson: Array | None, df_resid: Array, framed: bool, scaled: bool
 ) -> tuple[Array, Array]:
     root = inverse_root(matrix, moving(frame))
     root = frame @ root if framed else root
     if pearson is None:
         return root, jnp.ones((), root.dtype)
     dispersion = jnp.where(df_resid > 0, pearson / df_resid, jnp.nan)
-    return root * jnp.sqrt(dispersion), dispersion
+    return root * jnp.sqrt(dispersion) if scaled else root, dispersion
