@@ -9,9 +9,13 @@ import numpy as np
 from jax import Array
 
 from ..control import pytree, static
-from .matrix import Dense, aligned_zeros
+from .matrix import Dense, Matrix, share
+from .tiers import least_block
 
 Span = tuple[int, int]
+
+# An array of more numbers than this is read in place.
+_FEW = 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,12 +49,9 @@ class Mixed:
         return picked if columns is None else picked._columns(np.arange(self.shape[1])[columns])
 
     def placed(self, dtype: np.dtype, rows: int) -> "Coded":
-        numeric = aligned_zeros((rows, len(self.numeric_at)), dtype)
-        codes = aligned_zeros((rows, len(self.factor_at)), np.int32)
-        numeric[: self.shape[0]], codes[: self.shape[0]] = self.numeric, self.codes
-        codes[self.shape[0] :] = -1
+        numeric, codes = _held(self.numeric, dtype, rows, 0), _held(self.codes, np.int32, rows, -1)
         spans = tuple((int(start), int(width)) for start, width in self.factor_at)
-        return Coded(Dense(numeric), Dense(codes), tuple(map(int, self.numeric_at)), spans)
+        return Coded(numeric, codes, tuple(map(int, self.numeric_at)), spans)
 
     def first_not_finite(self, keep: np.ndarray) -> tuple[int, int, float] | None:
         rows, columns = np.nonzero(~np.isfinite(self.numeric) & keep[:, None])
@@ -67,7 +68,9 @@ class Mixed:
         source, level = source[columns], level[columns]
         # Each run of rising levels of one factor becomes a factor.
         breaks = np.flatnonzero((np.diff(source) != 0) | (np.diff(level) <= 0)) + 1
-        runs = [run for run in np.split(np.arange(len(columns)), breaks) if (source[run] >= 0).any()]
+        runs = [
+            run for run in np.split(np.arange(len(columns)), breaks) if (source[run] >= 0).any()
+        ]
         codes = np.empty((self.shape[0], len(runs)), np.int32)
         for j, run in enumerate(runs):
             recoded = np.full(self.factor_at[source[run[0]]][1] + 1, -1)
@@ -94,6 +97,10 @@ class Coded:
     @property
     def row_size(self) -> int:
         return len(self.numeric_at) + len(self.factor_at)
+
+    @property
+    def least_block(self) -> int:
+        return least_block(self.shape[1], self.row_size)
 
     def window(self, start: Any, size: int) -> "Coded":
         numeric, codes = self.numeric.window(start, size), self.codes.window(start, size)
@@ -159,3 +166,11 @@ class Coded:
         at = np.concatenate([self._numeric_at, *(s + np.arange(w) for s, w in self.factor_at)])
         joined = jnp.concatenate(parts, axis=-1)
         return joined if (np.diff(at) > 0).all() else joined[..., np.argsort(at).astype(np.int32)]
+
+
+def _held(array: np.ndarray, dtype: Any, rows: int, fill: int) -> Matrix:
+    array = np.asarray(array, dtype)
+    if rows == len(array) and array.size > _FEW:
+        return share(array)
+    padding = np.full((rows - len(array), array.shape[1]), fill, dtype)
+    return Dense(np.concatenate([array, padding]))  # type: ignore[arg-type]
