@@ -1,7 +1,7 @@
 """Taking a user's arrays in: their types and shapes, and the naming of a bad value."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
 import jax
@@ -10,7 +10,17 @@ import numpy as np
 
 from ..control import is_traced
 from ..models.model import Model
-from .labels import code_labels
+from .coding import Coding, code_response
+from .frames import (
+    Table,
+    check_labelled,
+    frame_numbers,
+    is_frame,
+    is_table,
+    learn_frame,
+    shared_index,
+)
+from .labels import Coded, Levels, code_labels, is_series, read_column, read_numbers
 from .matrix import Matrix
 
 
@@ -39,6 +49,7 @@ class Data:
     offset: Any = None  # (rows, predictors)
     cluster: Any = None  # integer codes
     row_labels: Any = None  # what errors call the rows, if not their positions
+    coding: Coding = field(default_factory=Coding)
 
     @property
     def arrays(self) -> tuple[Any, ...]:
@@ -47,17 +58,68 @@ class Data:
 
 
 def take_in(
-    model: Model, X: Any, y: Any, weights: Any = None, offset: Any = None, cluster: Any = None
+    model: Model,
+    X: Any,
+    y: Any,
+    weights: Any = None,
+    offset: Any = None,
+    cluster: Any = None,
+    *,
+    all_levels: bool = False,
+    like: Coding | None = None,
 ) -> Data:
-    """Check types and shapes. Values are checked by the first pass over the rows."""
-    X = as_matrix(X)
-    n = X.shape[0]
+    """Check types and shapes. Values are checked by the first pass over the rows.
+
+    With `all_levels`, a frame's factors keep their first level. With `like`, columns and labels
+    are coded as they were for earlier data.
+    """
+    index = shared_index(X=X, y=y, weights=weights, offset=offset, cluster=cluster)
+    table = Table(X, "X") if is_frame(X) else None
+    X = X if table else as_matrix(X)
+    n = table.n_rows if table else X.shape[0]
     if n == 0:
         raise ValueError("X has no rows")
-    y = _columns("y", as_numbers("y", model.encode(y)), n, model.responses)
     if weights is not None:
         weights = _columns("weights", as_numbers("weights", weights), n, 1)
-    return Data(X, y, weights, as_offset(offset, n, model.predictors), as_cluster(cluster, n))
+    counted = counted_rows(weights)
+    encoder = like.encoder if like else None
+    if table and encoder:
+        X, missing, _ = encoder.encode(X, read_offset=False)
+        check_labelled("X", Coded((), -missing.astype(int)), counted, index)
+    elif table:
+        encoder, X = learn_frame(table, counted, all_levels)
+    name = getattr(y, "name", None)
+    y, levels = _response(model, y, n, counted, like.levels if like else None)
+    coding = Coding(encoder, str(name) if name else None, levels)
+    offset, cluster = as_offset(offset, n, model.predictors), as_cluster(cluster, n, counted, index)
+    return Data(X, y, weights, offset, cluster, index, coding)
+
+
+def take_new(
+    coding: Coding, X: Any, offset: Any, predictors: int
+) -> tuple[Data, np.ndarray | None]:
+    """Rows without responses, coded as a fit's were, and which of them lack a label."""
+    index, encoder = shared_index(X=X, offset=offset), coding.encoder
+    if isinstance(offset, str) and is_table(X):
+        table = Table(X, "X")
+        table.require([offset])
+        offset = table.columns[offset]
+    if encoder is None or not is_table(X):
+        X = as_matrix(X)
+        n = X.shape[0]
+        return Data(X, np.zeros(n, bool), None, as_offset(offset, n, predictors), None, index), None
+    X, missing, own_offset = encoder.encode(X, read_offset=offset is None)
+    n = X.shape[0]
+    offset = as_offset(own_offset if offset is None else offset, n, predictors)
+    return Data(X, np.zeros(n, bool), None, offset, None, index, coding), missing
+
+
+def counted_rows(weights: Any) -> np.ndarray | None:
+    """The rows whose weight is not zero, or None for all, as far as is known."""
+    if weights is None or is_traced(weights):
+        return None
+    counted = np.asarray(weights) != 0
+    return counted if counted.any() else None
 
 
 def as_matrix(X: Any) -> Any:
@@ -82,7 +144,7 @@ def as_offset(offset: Any, n: int, predictors: int) -> Any:
     return _columns("offset", as_numbers("offset", offset), n, predictors).reshape(n, predictors)
 
 
-def as_cluster(cluster: Any, n: int) -> Any:
+def as_cluster(cluster: Any, n: int, counted: np.ndarray | None = None, index: Any = None) -> Any:
     """Cluster labels as codes from 0. Traced ones must be such codes already."""
     if cluster is None:
         return None
@@ -91,17 +153,21 @@ def as_cluster(cluster: Any, n: int) -> Any:
         if not jnp.issubdtype(codes.dtype, jnp.integer):
             raise ValueError(f"a traced cluster must hold integer codes from 0, not {codes.dtype}")
         return _columns("cluster", codes, n, 1)
-    codes = _columns("cluster", code_labels(cluster).codes, n, 1)
-    if (row := _first(codes < 0)) is not None:
-        raise ValueError(f"cluster must label every row, but row {row} is missing")
-    return codes
+    coded = code_labels(_only_column(cluster))
+    coded = Coded(coded.levels, _columns("cluster", coded.codes, n, 1))
+    check_labelled("cluster", coded, counted, index)
+    return np.maximum(coded.among(coded.used(counted)).codes, 0)
 
 
 def as_numbers(name: str, value: Any) -> Any:
     """A NumPy or JAX array of real numbers, without a copy where it is one already."""
     if value is None:
         raise ValueError(f"{name} must be an array of numbers, not None")
-    if np.ma.isMaskedArray(value):
+    if is_frame(value):
+        value = frame_numbers(name, value)
+    elif is_series(value):
+        value = read_numbers(name, value)
+    elif np.ma.isMaskedArray(value):
         value = value.astype(float).filled(np.nan)
     elif isinstance(value, list | tuple) and is_traced(value):
         value = jnp.asarray(value)
@@ -130,7 +196,9 @@ def find_fault(data: Data, model: Model, allows: Callable[[Any], Any]) -> str | 
     if not keep.any():
         return "weights are all zero, so there are no rows to fit"
     if found := first_not_finite(data.X, keep):
-        return f"X must be finite, but {at(found[0])}, column {found[1]} is {_shown(found[2])}"
+        encoder = data.coding.encoder
+        column = repr(encoder.names[found[1]]) if encoder else found[1]
+        return f"X must be finite, but {at(found[0])}, column {column} is {_shown(found[2])}"
     y = np.asarray(data.y)
     for name, values in (("y", None if model.classes else y), ("offset", data.offset)):
         if values is not None and (found := first_not_finite(values.reshape(n, -1), keep)):
@@ -151,6 +219,34 @@ def first_not_finite(X: Any, keep: np.ndarray) -> tuple[int, int, float] | None:
         for row, column in np.argwhere(~np.isfinite(part) & keep[start : start + step, None])[:1]:
             return start + row, column, part[row, column]
     return None
+
+
+def _response(
+    model: Model, y: Any, n: int, counted: np.ndarray | None, levels: Levels | None
+) -> tuple[Any, Levels | None]:
+    """y as numbers, and its labels in the order of their codes, if it has labels."""
+    y = _only_column(y)
+    if model.responses == 1 and _may_be_labels(y):
+        y = read_column("y", y)
+        if isinstance(y, Coded):
+            y = Coded(y.levels, _columns("y", y.codes, n, 1))
+            return code_response(model, y, counted, levels)
+    return _columns("y", model.encode(as_numbers("y", y)), n, model.responses), None
+
+
+def _may_be_labels(y: Any) -> bool:
+    if y is None or isinstance(y, jax.Array) or is_frame(y):
+        return False
+    if isinstance(y, np.ndarray):
+        return y.dtype.kind in "OUT"
+    return not (isinstance(y, list | tuple) and y and is_traced(y[0]))
+
+
+def _only_column(value: Any) -> Any:
+    """The column of a frame that has just one."""
+    if is_frame(value) and len(columns := Table(value, "y").columns) == 1:
+        return next(iter(columns.values()))
+    return value
 
 
 def _columns(name: str, array: Any, n: int, width: int) -> Any:

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from ..control import is_traced
+from ..design.coding import Coding
 from ..design.intake import Data, take_in
 from ..design.placing import place
 from ..design.rows import Rows
@@ -43,8 +44,8 @@ def fit(
 
     Args:
         model: A `Model`, or any function `nll(eta, y)` of one row.
-        X: Rows by columns, without a column of ones.
-        y: One response for each row.
+        X: Rows by columns, without a column of ones: an array, a sparse matrix or a frame.
+        y: One response for each row. Strings and categories are coded in level order.
         weights: Prior weights, as in R. A row of weight zero counts for nothing.
         offset: A known term of η.
         intercept: Whether to estimate one.
@@ -56,7 +57,9 @@ def fit(
         firth: Whether to reduce the estimates' bias, which also keeps them finite.
     """
     model, options = as_model(model), Options(intercept, penalty, solver, init, cov, firth)
-    data = take_in(options.form_of(model), X, y, weights, offset, cluster)
+    data = take_in(
+        options.form_of(model), X, y, weights, offset, cluster, all_levels=penalty is not None
+    )
     return fit_data(model, data, options)
 
 
@@ -72,7 +75,9 @@ def fit_data(model: Model, data: Data, options: Options) -> Fit:
         record = Record(_fitted(job, rows, precision, result, eta), data, precision, options)
     if not precision.traced:
         result = replace(result, history=trimmed(result.history, int(result.n_iter)))
-    description = describe(options.form_of(model), job, data.X.shape[1], data.offset is not None)
+    description = describe(
+        options.form_of(model), job, data.X.shape[1], data.offset is not None, data.coding
+    )
     outcome = Fit(description, job.likelihood, result, record)
     if not precision.traced:
         warn_about(outcome, options.solver)
@@ -96,11 +101,15 @@ def prepare(model: Model, data: Data, options: Options) -> tuple[Precision, Job]
     )
 
 
-def describe(model: Model, job: Job, columns: int, has_offset: bool) -> Description:
+def describe(
+    model: Model, job: Job, columns: int, has_offset: bool, coding: Coding | None = None
+) -> Description:
     """The static part of a job's result."""
-    settings = job.settings
+    settings, coding = job.settings, coding or Coding()
+    names = coding.encoder.names if coding.encoder else columns
+    penalised = job.strengths is not None
     return Description(
-        model, columns, settings.intercept, has_offset, settings.cov, job.strengths is not None
+        model, names, settings.intercept, has_offset, settings.cov, penalised, coding
     )
 
 
