@@ -1,10 +1,13 @@
 """Regression models on JAX, each one only its negative log-likelihood."""
 
 from . import special
+from .analysis.nested import anova, lr_test, score_test
+from .analysis.wald import wald_test
 from .checking.entry import check, check_function, derive
 from .derivatives import gradient, hessian, newton_step, nll
 from .fitting.fit import fit
 from .fitting.result import Fit
+from .formula.entry import glm
 from .models.classification import binomial, logistic, ordinal, perceptron, quasibinomial, softmax
 from .models.continuous import beta, gamma, gaussian, inverse_gaussian, student_t, tweedie
 from .models.counts import negative_binomial, poisson, quasipoisson, zero_inflated_poisson
@@ -27,6 +30,7 @@ __all__ = [
     "Newton",
     "Ridge",
     "Status",
+    "anova",
     "beta",
     "binomial",
     "check",
@@ -35,10 +39,12 @@ __all__ = [
     "fit",
     "gamma",
     "gaussian",
+    "glm",
     "gradient",
     "hessian",
     "inverse_gaussian",
     "logistic",
+    "lr_test",
     "minimize",
     "negative_binomial",
     "newton_step",
@@ -49,9 +55,11 @@ __all__ = [
     "quasibinomial",
     "quasipoisson",
     "root",
+    "score_test",
     "softmax",
     "special",
     "student_t",
     "tweedie",
+    "wald_test",
     "zero_inflated_poisson",
 ]

@@ -1,25 +1,28 @@
-"""`Fit`: the result of a fit, which is a pytree."""
+"""`Fit`: the result of a fit, which is a pytree. The work of its methods is in `analysis`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
+from ..analysis import effects, influence, needs, null, profile, residuals, simulation, wald
+from ..analysis.profile import Profile
+from ..analysis.reports import Interval
 from ..control import is_traced
 from ..inference import goodness
 from ..models.derived import Kind, kind_of
-from ..models.likelihood import Form, Likelihood
-from ..models.model import Model
 from ..precision import Precision
-from ..solvers.search import History
-from ..status import Status
 from .description import Description, Record
+from .estimates import Estimates, namespace
 from .prediction import predict
 from .stages import Estimate
+
+if TYPE_CHECKING:
+    from ..output.summary import Summary
 
 
 class Totals(NamedTuple):
@@ -31,104 +34,14 @@ class Totals(NamedTuple):
 
 @jax.tree_util.register_pytree_node_class
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
-    """A fitted model. Arrays gain leading dimensions if it comes from `vmap` or `fit_many`."""
+class Fit(Estimates):
+    """A fitted model. Arrays gain leading dimensions if it comes from `vmap` or `fit_many`.
 
-    description: Description
-    likelihood: Likelihood
-    estimate: Estimate
+    A method with an optional `X` uses the rows of the fit unless it is given some.
+    """
+
     record: Record | None = None
     totals: Totals | None = None  # set once the fit has been parted from its rows
-
-    @property
-    def model(self) -> Model:
-        return self.description.model
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        """The name of each row of `params`."""
-        columns = self.description.columns
-        named = tuple(f"x{j}" for j in range(columns)) if isinstance(columns, int) else columns
-        return ("intercept",) * self.description.intercept + named
-
-    @property
-    def params(self) -> Any:
-        """The coefficients, intercept first. One that diverges is ±inf."""
-        return self._table(self._values)
-
-    @property
-    def intercept(self) -> Any:
-        """The intercept, which is zero if the fit has none."""
-        k = self._form.predictors
-        return self._values[..., :k] if self._has_columns else self._values[..., 0][()]
-
-    @property
-    def coef(self) -> Any:
-        """`params` without the intercept."""
-        return self._table(self._values, intercept=False)
-
-    @property
-    def extra(self) -> dict[str, Any]:
-        """The model's extra parameters, by name."""
-        return self._extras(self._values)
-
-    @property
-    def cov(self) -> Any:
-        """The covariance, in the order of `params.ravel()` with extras last, or None."""
-        skipped = 0 if self.description.intercept else self._form.predictors
-        return None if self.estimate.cov is None else self.estimate.cov[..., skipped:, skipped:]
-
-    @property
-    def se(self) -> Any:
-        """Standard errors, shaped as `params`, or None if the fit has no covariance."""
-        return None if self.estimate.cov is None else self._table(self._errors)
-
-    @property
-    def extra_se(self) -> dict[str, Any] | None:
-        return None if self.estimate.cov is None else self._extras(self._errors)
-
-    @property
-    def dispersion(self) -> Any:
-        """Pearson's estimate, or 1 for a model without one. It comes with the covariance."""
-        return self.estimate.dispersion
-
-    @property
-    def aliased(self) -> Any:
-        """Which coefficients were dropped, because their column depends on earlier ones."""
-        return self._table(self.estimate.aliased)
-
-    @property
-    def separated(self) -> Any:
-        """Which coefficients have no finite estimate."""
-        return self._table(self.estimate.separated)
-
-    @property
-    def status(self) -> Any:
-        """A `Status`, or an array of their values if the fit is traced or batched."""
-        return _plain(self.estimate.status, Status)
-
-    @property
-    def converged(self) -> Any:
-        return self.status == Status.CONVERGED
-
-    @property
-    def n_iter(self) -> Any:
-        return _plain(self.estimate.n_iter, int)
-
-    @property
-    def n_obs(self) -> Any:
-        """The number of rows whose weight is not zero."""
-        return _plain(self.estimate.n_obs, int)
-
-    @property
-    def df_resid(self) -> Any:
-        return _plain(self.estimate.n_obs - self.estimate.n_params, int)
-
-    @property
-    def history(self) -> History | None:
-        """The iterates and their mean losses, if the solver was asked to record them."""
-        history = self.estimate.history
-        return history and History(self._table(history.params), history.loss)
 
     @property
     def loglik(self) -> Any:
@@ -148,19 +61,114 @@ class Fit:
         """Akaike's criterion. A dispersion counts as a parameter."""
         return 2 * (self._count_parameters("AIC") - self.loglik)
 
+    @property
+    def bic(self) -> Any:
+        """Schwarz's criterion, with `n_obs` as the sample size."""
+        loglik, n = self.loglik, self.estimate.n_obs
+        return self._count_parameters("BIC") * namespace(n).log(n.astype(loglik.dtype)) - 2 * loglik
+
+    @property
+    def null_deviance(self) -> Any:
+        """The deviance of the model with no columns, but the same offset and weights."""
+        return self._remembered("null_deviance", lambda: null.null_deviance(self))
+
+    @property
+    def linear_predictor(self) -> Any:
+        """Each row's η, with its offset."""
+        return residuals.linear_predictor(self)
+
+    @property
+    def fitted(self) -> Any:
+        """Each row's mean, or its class probabilities."""
+        return residuals.fitted_means(self)
+
     @cached_property
     def kind(self) -> Kind:
         """What can be derived from the model's NLL."""
         return kind_of(self[(0,) * len(self.shape)].likelihood if self.shape else self.likelihood)
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """The batch dimensions: empty for a single fit."""
-        return np.shape(self.estimate.status)
-
     def predict(self, X: Any, *, offset: Any = None, kind: str = "mean") -> Any:
         """The mean (or class probabilities), the `"linear"` predictor, or the `"class"`."""
         return predict(self, X, offset, kind)
+
+    def predict_interval(
+        self,
+        X: Any,
+        *,
+        offset: Any = None,
+        kind: str = "mean",
+        level: float = 0.95,
+        key: Array | None = None,
+        weights: Any = None,
+        draws: int = 10_000,
+    ) -> Interval:
+        """Intervals for the `"mean"`, the `"linear"` predictor, or a new `"response"`.
+
+        The last is simulated, from a `key`, with `draws` for each row and the rows' `weights`.
+        """
+        if kind == "response":
+            return simulation.prediction_interval(self, X, offset, level, key, weights, draws)
+        if kind not in ("mean", "linear"):
+            raise ValueError(f'kind must be "mean", "linear" or "response", not {kind!r}')
+        if key is not None or weights is not None:
+            raise ValueError('key and weights apply only to kind="response"')
+        return effects.confidence_interval(self, X, offset, kind, level)
+
+    def conf_int(self, level: float = 0.95, method: str = "wald", *, X: Any = None) -> Any:
+        """`"wald"` or `"profile"` intervals, shaped as `params` with the two ends last."""
+        ends = self.params_of(self._ends(level, method, X, extras=False))
+        return namespace(ends).moveaxis(ends, 0, -1)
+
+    def extra_conf_int(self, level: float = 0.95, method: str = "wald", *, X: Any = None) -> Any:
+        """`conf_int` for the extras, by name."""
+        named = self.extras_of(self._ends(level, method, X, extras=True))
+        return {name: namespace(ends).moveaxis(ends, 0, -1) for name, ends in named.items()}
+
+    def profile(
+        self, name: str | int, *, level: float = 0.99, points: int = 21, X: Any = None
+    ) -> Profile:
+        """One parameter's profile likelihood, at even steps over its interval of this level."""
+        return profile.profile(self, name, level, points, X)
+
+    def residuals(self, kind: str = "deviance", *, X: Any = None) -> Any:
+        """`"deviance"`, `"pearson"`, `"response"`, `"working"` or `"standardized"` residuals."""
+        return residuals.residuals(self, kind, X)
+
+    def leverage(self, X: Any = None) -> Any:
+        """The diagonal of the hat matrix."""
+        return influence.leverage(self, X)
+
+    def cooks_distance(self, X: Any = None) -> Any:
+        """How far the estimates move, in one step, when each row is left out."""
+        return influence.cooks_distance(self, X)
+
+    def simulate(
+        self, key: Array, X: Any = None, *, offset: Any = None, weights: Any = None
+    ) -> Any:
+        """One response for each row, drawn at the estimates."""
+        return simulation.simulate(self, key, X, offset, weights)
+
+    def marginal_effects(
+        self, X: Any = None, *, offset: Any = None, weights: Any = None, level: float = 0.95
+    ) -> Interval:
+        """The slope of the mean in each column of the design, averaged over rows."""
+        return effects.marginal_effects(self, X, offset, weights, level)
+
+    def average_difference(
+        self, X: Any, baseline: Any, *, offset: Any = None, weights: Any = None, level: float = 0.95
+    ) -> Interval:
+        """The average mean over the rows of `X`, less that over those of `baseline`."""
+        return effects.average_difference(self, X, baseline, offset, weights, level)
+
+    def delta_method(self, fn: Callable[..., Any], *, level: float = 0.95) -> Interval:
+        """A JAX function `fn(params, **extra)` at the estimates, with its standard errors."""
+        return wald.delta_method(self, fn, level)
+
+    def summary(self, level: float = 0.95) -> "Summary":
+        """The coefficient table and the fit's statistics, as text, HTML, LaTeX or a frame."""
+        from ..output.summary import summarise  # the output layer builds on this one
+
+        return summarise(self, level)
 
     def __getitem__(self, index: Any) -> "Fit":
         if not self.shape:
@@ -170,7 +178,12 @@ class Fit:
         return jax.tree.map(lambda leaf: leaf[index], self)
 
     def __repr__(self) -> str:
-        return f"Fit({self.model.name}, status={self.status!r}, params={self.params})"
+        return (
+            f"Fit({self.model.name}, traced)" if is_traced(self.estimate) else str(self.summary())
+        )
+
+    def _repr_html_(self) -> str | None:
+        return None if is_traced(self.estimate) else self.summary().html()
 
     def tree_flatten(self) -> tuple[tuple[Any, ...], Description]:
         # The rows do not travel, so what needs them is computed now. Under jit it is dropped
@@ -187,60 +200,22 @@ class Fit:
         return cls(description, likelihood, estimate, None, totals)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # A trace cannot be stored, so the model is traced again when it is loaded.
+        # A trace cannot be stored, so only its leaves are, and the model is traced again.
         (likelihood, estimate, totals), description = self.tree_flatten()
-        leaves, structure = jax.tree.flatten(jax.device_get(likelihood))
-        now, same = jax.tree.flatten(self.model.traced(Precision(likelihood.dtype)))
-        if not self.model.pure and (
-            same != structure
-            or any(
-                np.shape(a) == np.shape(b) and np.any(a != b)
-                for a, b in zip(leaves, now, strict=True)
-            )
-        ):
+        if not self.model.pure and not _is_current(self):
             raise ValueError(
                 "this fit cannot be pickled: a value that its model reads has changed since"
             )
-        return _restore, (
-            description,
-            likelihood.dtype,
-            leaves,
-            *jax.device_get((estimate, totals)),
-        )
+        numbers = jax.device_get((jax.tree.leaves(likelihood), estimate, totals))
+        return _restore, (description, likelihood.dtype, *numbers)
 
-    @property
-    def _form(self) -> Form:
-        return self.likelihood.form
-
-    @property
-    def _has_columns(self) -> bool:
-        return self._form.predictors > 1 or self.model.symmetric is not None
-
-    @property
-    def _values(self) -> Any:
-        finite, direction = self.estimate.finite, self.estimate.direction
-        xp = _namespace(finite)
-        return xp.where(
-            direction == 0, finite, xp.where(direction > 0, np.inf, -np.inf).astype(finite.dtype)
-        )
-
-    @property
-    def _errors(self) -> Any:
-        cov: Any = self.estimate.cov
-        return _namespace(cov).sqrt(cov.diagonal(axis1=-2, axis2=-1))
-
-    def _table(self, flat: Any, intercept: bool | None = None) -> Any:
-        k = self._form.predictors
-        first = 0 if (self.description.intercept if intercept is None else intercept) else k
-        coefs = flat[..., first : flat.shape[-1] - self._form.extras]
-        return (
-            coefs.reshape(*coefs.shape[:-1], coefs.shape[-1] // k, k)
-            if self._has_columns
-            else coefs
-        )
-
-    def _extras(self, flat: Any) -> dict[str, Any]:
-        return self._form.name_extras(flat[..., flat.shape[-1] - self._form.extras :])
+    def _ends(self, level: float, method: str, X: Any, extras: bool) -> Any:
+        if method == "profile":
+            return profile.profile_intervals(self, level, X, extras)
+        if method != "wald":
+            raise ValueError(f'method must be "wald" or "profile", not {method!r}')
+        needs.covariance(self, "a Wald interval")
+        return self._wald_ends(level)
 
     def _count_parameters(self, purpose: str) -> Any:
         if self.description.penalised:
@@ -250,28 +225,32 @@ class Fit:
     def _total(self, name: str) -> Any:
         if self.totals is not None:
             return getattr(self.totals, name)
-        assert self.record is not None
-        fitted, precision, known = self.record.fitted, self.record.precision, vars(self)
-        if name in known:
-            return known[name]
-        with precision.scope():
+        return self._remembered(name, lambda: self._summed(name))
+
+    def _summed(self, name: str) -> Any:
+        record = needs.record(self, name)
+        with record.precision.scope():
             if name == "deviance":
-                value = goodness.deviance(self.likelihood, self.kind, fitted)
+                value = goodness.deviance(self.likelihood, self.kind, record.fitted)
             else:
-                deviance = self.deviance if self._form.dispersion else None
-                value = goodness.loglik(self.likelihood, fitted, deviance)
-            value = precision.deliver(value)
+                deviance = record.precision.cast(self.deviance) if self._form.dispersion else None
+                value = goodness.loglik(self.likelihood, record.fitted, deviance)
+            return record.precision.deliver(value)
+
+    def _remembered(self, name: str, compute: Callable[[], Any]) -> Any:
+        known = vars(self)
+        value = known[name] if name in known else compute()
         if not is_traced(value):  # a tracer must not outlive the trace that asked for it
             known[name] = value
         return value
 
 
-def _namespace(array: Any) -> Any:
-    return jnp if isinstance(array, jax.Array) else np
-
-
-def _plain(value: Any, convert: Callable[[int], Any]) -> Any:
-    return value if is_traced(value) or np.ndim(value) else convert(int(value))
+def _is_current(fit: Fit) -> bool:
+    """Whether the model, traced now, is the one that was fitted."""
+    then, structure = jax.tree.flatten(fit.likelihood)
+    now, same = jax.tree.flatten(fit.model.traced(Precision(fit.likelihood.dtype)))
+    # In a batch of fits, each leaf has leading dimensions.
+    return same == structure and all(np.all(a == b) for a, b in zip(then, now, strict=True))
 
 
 def _restore(

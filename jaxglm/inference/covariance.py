@@ -103,10 +103,10 @@ def _information(
     matrix = terms.basis.quadratic(centred, weights, frame)
     if not terms.likelihood.form.dispersion:
         return matrix, None
-    return matrix, weighted(partial(_pearson, information.kind), block, terms, point)[1].sum()
+    return matrix, weighted(partial(pearson_square, information.kind), block, terms, point)[1].sum()
 
 
-def _pearson(kind: Kind, terms: Terms, u: Array, y: Array) -> Array:
+def pearson_square(kind: Kind, terms: Terms, u: Array, y: Array) -> Array:
     """(y − μ)²/V(μ), which is the squared score over the information."""
     information = derived.information(terms.likelihood, kind, u)[0, 0]
     score = terms.likelihood.score(u, y)[0]

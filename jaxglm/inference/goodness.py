@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from ..models.derived import Kind
 from ..models.likelihood import Form, Likelihood
@@ -65,10 +65,13 @@ def deviance(likelihood: Likelihood, kind: Kind, fitted: Fitted) -> Array:
 @jax.jit
 def loglik(likelihood: Likelihood, fitted: Fitted, deviance: Array | None) -> Array:
     """The whole log-likelihood. A dispersion is set to deviance / n, and needs that given."""
+    dispersion = 1.0 if deviance is None else deviance / sample_size(likelihood, fitted)
+    return loglik_at(likelihood, fitted, dispersion)
+
+
+def loglik_at(likelihood: Likelihood, fitted: Fitted, dispersion: Array | float) -> Array:
+    """The log-likelihood of these rows at a given dispersion."""
     keep, w = fitted.weights != 0, fitted.weights
-    dispersion = jnp.ones((), w.dtype)
-    if likelihood.form.dispersion:
-        dispersion = deviance / _size(likelihood, fitted)
 
     def row(shared: tuple[Likelihood, Array], u: Array, y: Array) -> Array:
         (likelihood, dispersion), u, weight = shared, u[:-1], u[-1]
@@ -76,14 +79,22 @@ def loglik(likelihood: Likelihood, fitted: Fitted, deviance: Array | None) -> Ar
         return weight * likelihood.nll(u, y) / dispersion + constant
 
     with_weights = jnp.vstack([fitted.local, w])
-    return -over_rows(row, keep, (likelihood, dispersion), with_weights, fitted.y).sum()
+    return -over_rows(
+        row, keep, (likelihood, jnp.asarray(dispersion, w.dtype)), with_weights, fitted.y
+    ).sum()
 
 
-def _size(likelihood: Likelihood, fitted: Fitted) -> Array:
+def sample_size(likelihood: Likelihood, fitted: Fitted) -> Array:
     """R's n: the total weight where a weight repeats a row, else the number of rows."""
+    w = fitted.weights
+    # A sum, since an index would gather sharded rows.
+    y = jnp.where(jnp.arange(len(w)) == jnp.argmax(w), fitted.y.T, 0).sum(axis=-1)
+    return jnp.where(_weight_repeats(likelihood, lax.stop_gradient(y)), w.sum(), (w != 0).sum())
+
+
+def _weight_repeats(likelihood: Likelihood, y: Array) -> Array:
+    """Whether a weight of two is two rows, as for gamma, or halves the variance, as for Gaussian."""
     assert likelihood.constant is not None
-    y = jax.lax.stop_gradient(fitted.y[jnp.argmax(fitted.weights)])
     one = jnp.ones((), y.dtype)
     once, twice = (likelihood.constant(y, weight * one, one / 3) for weight in (1, 2))
-    repeats = jnp.abs(twice - 2 * once) <= 1e-4 + 8 * jnp.finfo(y.dtype).eps * jnp.abs(twice)
-    return jnp.where(repeats, fitted.weights.sum(), (fitted.weights != 0).sum())
+    return jnp.abs(twice - 2 * once) <= 1e-4 + 8 * jnp.finfo(y.dtype).eps * jnp.abs(twice)

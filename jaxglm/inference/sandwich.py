@@ -20,7 +20,12 @@ _DIRECTIONS = 16
 
 
 def row_meat(
-    block: Rows, terms: Terms, point: Array, root: Array, information: Information, power: int | None
+    block: Rows,
+    terms: Terms,
+    point: Array,
+    root: Array,
+    information: Information,
+    power: int | None,
 ) -> Array:
     """Σ ssᵀ, each row over (1 − leverage) to a power, if one is given."""
     centred, scores = weighted(row_score, block, terms, point)

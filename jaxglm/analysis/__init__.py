@@ -1,0 +1,1 @@
+"""What follows a fit: residuals, intervals, tests, effects and simulation."""

@@ -1,0 +1,56 @@
+"""Reference distributions. `df` is the residual degrees of freedom, or None for a known dispersion."""
+
+from collections.abc import Callable
+from functools import partial
+from numbers import Real
+from statistics import NormalDist
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ..control import is_traced
+
+
+def upper_share(level: float) -> float:
+    """The probability below the upper end of a central interval."""
+    if not isinstance(level, Real) or not 0 < level < 1:
+        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}")
+    return (1 + float(level)) / 2
+
+
+def critical_value(level: float, df: Any, like: Any) -> Any:
+    """How many standard errors a central interval reaches, in the float type of `like`."""
+    from scipy.special import stdtrit
+
+    share = upper_share(level)
+    if df is None:
+        return NormalDist().inv_cdf(share)
+    return _on_host(lambda df: stdtrit(df, share), like, df)
+
+
+def two_sided(statistic: Any, df: Any) -> Any:
+    """The p-value of a z or t statistic."""
+    return upper_tail(statistic**2, 1, df)
+
+
+def upper_tail(statistic: Any, restrictions: Any, df: Any) -> Any:
+    """The p-value of a χ² statistic, or with `df` of an F statistic."""
+    from scipy.special import chdtrc, fdtrc
+
+    if df is None:
+        return _on_host(partial(chdtrc, restrictions), statistic, statistic)
+    return _on_host(partial(fdtrc, restrictions), statistic, df, statistic)
+
+
+def _on_host(fn: Callable[..., Any], like: Any, *args: Any) -> Any:
+    # JAX has no t quantile, and its incomplete beta function loses digits at a large df.
+    def compute(*args: Any) -> Any:
+        return np.asarray(fn(*(np.asarray(arg, float) for arg in args)), like.dtype)
+
+    if not is_traced(args):
+        return jnp.asarray(compute(*args)) if isinstance(like, jax.Array) else compute(*args)[()]
+    args = tuple(jnp.broadcast_arrays(*args))
+    shape = jax.ShapeDtypeStruct(args[0].shape, like.dtype)
+    return jax.pure_callback(compute, shape, *args, vmap_method="broadcast_all")
