@@ -15,7 +15,7 @@ from .design.placing import place
 from .design.rows import Rows
 from .models.likelihood import Likelihood
 from .models.model import Function, Model, as_model
-from .objective import Objective, Terms, usable, weighted
+from .objective import Objective, Terms, weighted
 
 
 def nll(
@@ -114,7 +114,7 @@ def _faults(block: Rows, likelihood: Likelihood) -> Array:
 
 
 def _summed(block: Rows, terms: Terms, point: Array) -> Array:
-    return weighted(Terms.row_loss, block, terms, point, usable(block, terms, point))[1].sum()
+    return weighted(Terms.row_loss, block, terms, point)[1].sum()
 
 
 def _value(objective: Objective, point: Array, shown: slice) -> Array:

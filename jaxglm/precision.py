@@ -2,8 +2,9 @@
 
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
@@ -11,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from .control import is_traced
+from .meshes import Spread, mesh_scope, spread_of
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,8 @@ class Precision:
     dtype: np.dtype
     host: bool = False
     traced: bool = False
+    spread: Spread | None = None  # the mesh of sharded arguments
+    device: Any = None  # else the device that the arguments are committed to
 
     @contextmanager
     def scope(self) -> Iterator[None]:
@@ -27,17 +31,27 @@ class Precision:
 
         A call with nothing traced runs at once, even inside someone else's `jit`.
         """
-        with jax.default_matmul_precision("highest"):
-            if self.traced:
-                yield
-            else:
-                with jax.core.eval_context(), jax.enable_x64(self.dtype == np.float64):
-                    yield
+        with ExitStack() as scopes:
+            scopes.enter_context(jax.default_matmul_precision("highest"))
+            if not self.traced:
+                scopes.enter_context(jax.core.eval_context())
+                scopes.enter_context(jax.enable_x64(self.dtype == np.float64))
+            if self.device is not None:
+                scopes.enter_context(jax.default_device(self.device))
+            scopes.enter_context(mesh_scope(self.spread, self.traced))
+            yield
+
+    def adopt(self, tree: Any) -> Any:
+        """The tree with its JAX arrays on the mesh or the device that the call computes on."""
+        if self.spread is None and self.device is None:
+            return tree
+        move = self.spread.inward if self.spread else partial(jax.device_put, device=self.device)
+        return jax.tree.map(lambda leaf: move(leaf) if isinstance(leaf, jax.Array) else leaf, tree)
 
     def cast(self, value: Any) -> Any:
         """An array of this float type. NumPy data stays on the host."""
         if isinstance(value, jax.Array):
-            return value.astype(self.dtype)
+            return self.adopt(value).astype(self.dtype)
         if is_traced(value):
             return jnp.asarray(value, self.dtype)
         # A fresh view, because JAX remembers how it converted an array object before.
@@ -45,7 +59,9 @@ class Precision:
 
     def deliver(self, tree: Any) -> Any:
         """The results as the caller gets them."""
-        return jax.tree.map(lambda leaf: np.array(leaf)[()], tree) if self.host else tree
+        if self.host:
+            return jax.tree.map(lambda leaf: np.array(leaf)[()], tree)
+        return jax.tree.map(self.spread.outward, tree) if self.spread else self.adopt(tree)
 
 
 HOST = Precision(np.dtype(np.float64), host=True)
@@ -61,6 +77,8 @@ def precision_of(*data: Any, settings: Any = ()) -> Precision:
     traced = is_traced(arrays, settings)
     if not arrays and not traced:
         return HOST
+    spread = spread_of(arrays, traced)
+    device = None if traced or spread else _device_of(arrays)
     wide = any(_is_wide(leaf) for leaf in leaves)
     floats = [a.dtype for a in arrays if jnp.issubdtype(a.dtype, jnp.floating)]
     widest = jax.dtypes.canonicalize_dtype(np.float64)
@@ -71,11 +89,16 @@ def precision_of(*data: Any, settings: Any = ()) -> Precision:
                 "x64 mode is off. Set jax_enable_x64, or convert the data to float32 yourself.",
                 stacklevel=3,
             )
-        return Precision(widest, traced=True)
+        return Precision(widest, False, traced, spread)
     if wide or np.float64 in floats:
         # Float64 JAX arrays misbehave where x64 is off, so there the results are NumPy's.
-        return Precision(np.dtype(np.float64), widest != np.float64, traced)
-    return Precision(np.dtype(np.float32) if floats else widest, traced=traced)
+        return Precision(np.dtype(np.float64), widest != np.float64, traced, spread, device)
+    return Precision(np.dtype(np.float32) if floats else widest, False, traced, spread, device)
+
+
+def _device_of(arrays: list[jax.Array]) -> Any:
+    devices = (array.devices() for array in arrays if array.committed)
+    return next((min(found) for found in devices if len(found) == 1), None)
 
 
 def _is_wide(leaf: Any) -> bool:

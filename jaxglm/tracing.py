@@ -14,6 +14,7 @@ import numpy as np
 from jax.extend import core
 
 from .control import pytree, static
+from .meshes import no_mesh
 
 
 @dataclass(frozen=True)
@@ -40,11 +41,13 @@ class Traced:
 def trace(fn: Callable[..., Any], *args: Any) -> Traced:
     """Trace `fn` at the shapes and types of `args`."""
     # JAX caches traces by the function's identity, which a new lambda defeats.
-    closed, shapes = jax.make_jaxpr(lambda *a: fn(*a), return_shape=True)(*args)
+    with no_mesh():
+        closed, shapes = jax.make_jaxpr(lambda *a: fn(*a), return_shape=True)(*args)
     parts = tuple(_describe(closed.jaxpr))
     if _CUSTOM_RULE in _flatten(parts):
         # A jaxpr does not show its custom derivative rules until it is differentiated.
-        pullback = jax.make_jaxpr(lambda *a: jax.vjp(fn, *a)[1](fn(*a)))(*args)
+        with no_mesh():
+            pullback = jax.make_jaxpr(lambda *a: jax.vjp(fn, *a)[1](fn(*a)))(*args)
         parts += tuple(_describe(pullback.jaxpr))
     constants = tuple(c if isinstance(c, jax.Array) else np.array(c) for c in closed.consts)
     return Traced(Program(_Key(parts), closed.jaxpr, jax.tree.structure(shapes)), constants)

@@ -8,10 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ..control import is_traced
 from ..design.basis import Basis
 from ..design.intake import Data, as_matrix, as_offset
 from ..design.placing import place
 from ..design.rows import Rows
+from ..masking import guarded
 from ..models import derived
 from ..models.derived import Kind
 from ..models.likelihood import Likelihood
@@ -51,17 +53,34 @@ def predict(fit: "Fit", X: Any, offset: Any, kind: str) -> Any:
         compute = jax.vmap(compute, (likelihood_axis, None, 0, 0, 0))
     with precision.scope():
         point = map(precision.cast, (estimate.finite, estimate.direction, estimate.least_move))
-        result = precision.deliver(compute(likelihood, place(data, precision), *point))
-        result = result[(slice(None),) * len(fit.shape) + (slice(data.X.shape[0]),)]
+        rows, n = place(data, precision), data.X.shape[0]
+        result = precision.deliver(compute(precision.adopt(likelihood), rows, *point))
+        if len(rows) > n:
+            result = result[(slice(None),) * len(fit.shape) + (slice(n),)]
     if kind == "linear":
         return result if fit.params.ndim > len(fit.shape) + 1 else result[..., 0]
     if kind == "mean":
         return result
-    return _labelled(result, model.classes)
+    return labelled(result, model.classes)
 
 
 @partial(jax.jit, static_argnums=(0, 1))
 def _predict(
+    kind: str,
+    derivable: Kind | None,
+    likelihood: Likelihood,
+    rows: Rows,
+    finite: Array,
+    direction: Array,
+    least_move: Array,
+) -> Array:
+    compute = partial(_from_limit, kind, derivable)
+    return guarded(
+        jnp.isfinite(finite).all(), compute, likelihood, rows, finite, direction, least_move
+    )
+
+
+def _from_limit(
     kind: str,
     derivable: Kind | None,
     likelihood: Likelihood,
@@ -92,9 +111,9 @@ def _limit_local(block: Rows, basis: Basis, finite: Array, direction: Array, lea
     return basis.local(block, finite) + jnp.where(jnp.abs(move) > least, _REACH * move, 0)
 
 
-def _labelled(codes: Any, classes: tuple[Any, ...] | None) -> Any:
+def labelled(codes: Any, classes: tuple[Any, ...] | None) -> Any:
     """Labels for class codes. A row of code −1 holds NaN, and has no class."""
-    if isinstance(codes, jax.core.Tracer):
+    if is_traced(codes) or (isinstance(codes, jax.Array) and len(codes.devices()) > 1):
         return codes if classes is None else jnp.where(codes < 0, -1, jnp.array(classes)[codes])
     known = np.asarray(codes) >= 0
     labels = np.array(classes or (0, 1))[np.asarray(codes)]

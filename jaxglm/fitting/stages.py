@@ -11,11 +11,13 @@ from jax import Array, lax
 from ..control import pytree, when
 from ..design.basis import Basis
 from ..design.rows import Rows
-from ..inference.covariance import covariance
+from ..inference.covariance import covariance, meat
+from ..masking import guarded
 from ..objective import Objective
-from ..solvers.implicit import optimum
+from ..solvers.implicit import stationary
 from ..solvers.search import History
 from ..status import Status
+from . import firth
 from .careful import second_attempt
 from .job import Attempt, Job, terms_of, unpenalised
 from .ordinary import first_attempt
@@ -54,20 +56,27 @@ def estimate(job: Job, rows: Any) -> tuple[Estimate, Array | None]:
 
 
 def report(job: Job, rows: Any, attempt: Attempt) -> tuple[Estimate, Array | None]:
+    """The estimate, and η too if the rows are in memory."""
+    result = summarise(job, rows, attempt)
+    if not isinstance(rows, Rows):
+        return result, None
+    return result, rows.collect(_eta, attempt.terms.basis, attempt.solution.point)
+
+
+def summarise(job: Job, rows: Any, attempt: Attempt) -> Estimate:
     """Add the covariance, and go back to the user's coordinates."""
     settings, point = job.settings, attempt.solution.point
     n_params, df_resid = _degrees(attempt)
-    root = dispersion = None
+    root = middle = dispersion = None
     if settings.cov is not None:
         assert settings.kind is not None
         objective = Objective(rows, attempt.terms)
         root, dispersion = covariance(
             objective, point, attempt.frame, attempt.delicate, df_resid, settings.cov, settings.kind
         )
-    result = _in_user_coordinates(job, attempt, root, dispersion, n_params)
-    if not isinstance(rows, Rows):
-        return result, None
-    return result, rows.collect(_eta, attempt.terms.basis, point)
+        n_obs = attempt.census.count
+        middle = meat(objective, point, root, n_obs, df_resid, settings.cov, settings.kind)
+    return _in_user_coordinates(job, attempt, root, middle, dispersion, n_params)
 
 
 @jax.jit
@@ -77,26 +86,55 @@ def _at_once(job: Job, rows: Rows) -> tuple[Attempt, tuple[Estimate, Array | Non
 
 
 @jax.jit
-def _traced(job: Job, rows: Rows) -> tuple[Estimate, Array | None]:
-    fixed_job, fixed_rows = lax.stop_gradient((job, rows))
-    # Descent has no optimum to appeal to, so it is differentiated through its steps.
-    first = first_attempt(*((fixed_job, fixed_rows) if job.descent is None else (job, rows)))
-    attempt = when(
-        first.troubled, partial(second_attempt, fixed_job, fixed_rows), lax.stop_gradient(first)
-    )
-    terms = terms_of(job, attempt.terms.basis, rows.whole().weights.sum())
-    solution = replace(first.solution, status=attempt.solution.status)
+def _traced(job: Job, rows: Rows) -> tuple[Estimate, Array]:
+    attempt = _solved(*lax.stop_gradient((job, rows)))
+    status = attempt.solution.status
     if job.descent is None:
-        converged = attempt.solution.status == Status.CONVERGED
-        point = optimum(Objective(rows, terms), attempt.solution.point, converged, attempt.frame)
-        solution = replace(attempt.solution, point=point)
-    return report(job, rows, replace(attempt, terms=terms, solution=solution))
+        return guarded(status == Status.CONVERGED, partial(_at_optimum, attempt), job, rows)
+    # Descent has no optimum to appeal to, so it is differentiated through its steps. The run
+    # above only tells whether that is safe, and is dropped unless a derivative is taken.
+    sound = (status != Status.INVALID_INPUT) & (status != Status.DIVERGED)
+    return guarded(sound, lambda job, rows: _with_eta(job, rows, _solved(job, rows)), job, rows)
 
 
-def _eta(block: Rows, basis: Basis, point: Array) -> Array:
+def _solved(job: Job, rows: Rows) -> Attempt:
+    first = first_attempt(job, rows)
+    care = partial(second_attempt, *lax.stop_gradient((job, rows)))
+    last = when(first.troubled, care, lax.stop_gradient(first))
+    if job.descent:
+        return replace(first, solution=replace(first.solution, status=last.solution.status))
+    # The basis is the same, but under vmap the first is known to be shared if X is.
+    return replace(last, terms=first.terms)
+
+
+def _at_optimum(attempt: Attempt, job: Job, rows: Rows) -> tuple[Estimate, Array]:
+    terms = terms_of(job, attempt.terms.basis, rows.whole().weights.sum())
+    objective, point = Objective(rows, terms), attempt.solution.point
+    if job.settings.firth:
+        point = firth.differentiable(firth.adjusted(job, objective, attempt), point, True)
+    else:
+        point = stationary(objective, point, attempt.frame)
+    solution = replace(attempt.solution, point=point)
+    return _with_eta(job, rows, replace(attempt, terms=terms, solution=solution))
+
+
+def _with_eta(job: Job, rows: Rows, attempt: Attempt) -> tuple[Estimate, Array]:
+    eta = rows.collect(_masked_eta, attempt.terms.basis, attempt.solution.point)
+    invalid = attempt.solution.status == Status.INVALID_INPUT
+    return summarise(job, rows, attempt), eta + jnp.where(invalid, jnp.nan, 0)
+
+
+def _eta(block: Rows, basis: Basis, point: Array, keep: Array | None = None) -> Array:
     # Rows of weight zero get their η as well, unless they hold NaN.
-    everything = jnp.ones(len(block.y), bool)
-    return basis.local(basis.adopt(block, everything), point)[: basis.predictors]
+    keep = jnp.ones(len(block.y), bool) if keep is None else keep
+    return basis.local(basis.adopt(block, keep), point)[: basis.predictors]
+
+
+def _masked_eta(block: Rows, basis: Basis, point: Array) -> Array:
+    """`_eta`, with the rows that hold NaN kept out of its derivatives."""
+    eta = lax.stop_gradient(_eta(block, basis, point))
+    finite = jnp.isfinite(eta).all(axis=0)
+    return jnp.where(finite, _eta(block, basis, point, finite), eta)
 
 
 @jax.jit
@@ -107,7 +145,12 @@ def _degrees(attempt: Attempt) -> tuple[Array, Array]:
 
 @jax.jit
 def _in_user_coordinates(
-    job: Job, attempt: Attempt, root: Array | None, dispersion: Array | None, n_params: Array
+    job: Job,
+    attempt: Attempt,
+    root: Array | None,
+    middle: Array | None,
+    dispersion: Array | None,
+    n_params: Array,
 ) -> Estimate:
     basis, solution, limit = attempt.terms.basis, attempt.solution, attempt.limit
     invalid = solution.status == Status.INVALID_INPUT
@@ -128,7 +171,8 @@ def _in_user_coordinates(
     if root is not None:
         root = jax.vmap(basis.to_user, in_axes=1, out_axes=1)(root)
         unknown = attempt.aliased | separated | invalid
-        cov = jnp.where(unknown | unknown[:, None], jnp.nan, root @ root.T)
+        cov = (root if middle is None else root @ middle) @ root.T
+        cov = jnp.where(unknown | unknown[:, None], jnp.nan, cov)
     history = solution.history
     return Estimate(
         finite=shown(solution.point) + jnp.where(invalid, jnp.nan, 0),

@@ -1,41 +1,44 @@
 """Derivatives of an optimum, to any order, by the implicit function theorem."""
 
+from functools import partial
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 from jax import Array, lax
 
 from ..linalg import epsilon
+from ..masking import guarded, sparse_jvp
 from .newton import exact_root
 
 
-@jax.custom_jvp
 def optimum(problem: Any, point: Array, converged: Array, frame: Array) -> Array:
+    """`stationary`, with NaN derivatives where the solver has found no optimum to appeal to."""
+    return guarded(converged, lambda problem: stationary(problem, point, frame), problem)
+
+
+@jax.custom_jvp
+def stationary(problem: Any, point: Array, frame: Array) -> Array:
     """`point`, as the function of `problem` that keeps the gradient zero along `frame`.
 
-    A mask in place of the frame means that the Hessian is too large to form. Where the solver
-    has not converged there is no optimum to appeal to, and the derivative is NaN.
+    A mask in place of the frame means that the Hessian is too large to form.
     """
     return point
 
 
-@optimum.defjvp
+@partial(stationary.defjvp, symbolic_zeros=True)
 def _(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Array, Array]:
-    problem, _, converged, frame = primals
+    problem, _, frame = primals
     # The rule calls the function itself, so that it can be differentiated again.
-    point = optimum(*primals)
+    point = stationary(*primals)
     frozen = lax.stop_gradient((problem, point))
 
     def hessian_times(vector: Array) -> Array:
         return jax.jvp(problem.gradient, (point,), (vector,))[1]
 
     def solve(_: Any, vector: Array) -> Array:
-        solution = _solve(*frozen, frame, vector)
-        # A zero stays zero, so a failed fit that the caller masks out harms no other.
-        return jnp.where(converged, solution, jnp.where(vector.any(), jnp.nan, 0))
+        return _solve(*frozen, frame, vector)
 
-    push = jax.jvp(lambda problem: problem.gradient(point), (problem,), (tangents[0],))[1]
+    push = sparse_jvp(lambda problem: problem.gradient(point), (problem,), tangents[:1])[1]
     return point, -lax.custom_linear_solve(hessian_times, push, solve, symmetric=True)
 
 
