@@ -10,7 +10,7 @@ from jax import Array
 
 from ..control import is_traced
 from ..design.basis import Basis
-from ..design.intake import Data, as_matrix, as_offset
+from ..design.intake import Data
 from ..design.placing import place
 from ..design.rows import Rows
 from ..masking import guarded
@@ -29,13 +29,7 @@ _REACH = 1e3
 
 def new_rows(fit: "Fit", X: Any, offset: Any) -> Data:
     """Rows to predict for, checked against the fit."""
-    X = as_matrix(X)
-    n, columns = X.shape[0], len(fit.names) - fit.description.intercept
-    if X.shape[1] != columns:
-        raise ValueError(f"X must have the {columns} columns of the fit, not {X.shape[1]}")
-    if offset is None and fit.description.has_offset:
-        raise ValueError("this fit has an offset, so predict needs one too; pass zeros for none")
-    return Data(X, np.zeros(n, bool), offset=as_offset(offset, n, fit.likelihood.form.predictors))
+    return fit.description.new_data(X, offset)
 
 
 def predict(fit: "Fit", X: Any, offset: Any, kind: str) -> Any:
@@ -61,7 +55,7 @@ def predict(fit: "Fit", X: Any, offset: Any, kind: str) -> Any:
         return result if fit.params.ndim > len(fit.shape) + 1 else result[..., 0]
     if kind == "mean":
         return result
-    return labelled(result, model.classes)
+    return labelled(result, fit.description.classes)
 
 
 @partial(jax.jit, static_argnums=(0, 1))
@@ -114,6 +108,8 @@ def _limit_local(block: Rows, basis: Basis, finite: Array, direction: Array, lea
 def labelled(codes: Any, classes: tuple[Any, ...] | None) -> Any:
     """Labels for class codes. A row of code −1 holds NaN, and has no class."""
     if is_traced(codes) or (isinstance(codes, jax.Array) and len(codes.devices()) > 1):
+        if any(isinstance(label, str) for label in classes or ()):
+            raise ValueError('JAX holds no strings, so kind="class" cannot give these labels here')
         return codes if classes is None else jnp.where(codes < 0, -1, jnp.array(classes)[codes])
     known = np.asarray(codes) >= 0
     labels = np.array(classes or (0, 1))[np.asarray(codes)]

@@ -87,17 +87,18 @@ def _at_once(job: Job, rows: Rows) -> tuple[Attempt, tuple[Estimate, Array | Non
 
 @jax.jit
 def _traced(job: Job, rows: Rows) -> tuple[Estimate, Array]:
-    attempt = _solved(*lax.stop_gradient((job, rows)))
+    attempt = solved(*lax.stop_gradient((job, rows)))
     status = attempt.solution.status
     if job.descent is None:
         return guarded(status == Status.CONVERGED, partial(_at_optimum, attempt), job, rows)
     # Descent has no optimum to appeal to, so it is differentiated through its steps. The run
     # above only tells whether that is safe, and is dropped unless a derivative is taken.
     sound = (status != Status.INVALID_INPUT) & (status != Status.DIVERGED)
-    return guarded(sound, lambda job, rows: _with_eta(job, rows, _solved(job, rows)), job, rows)
+    return guarded(sound, lambda job, rows: with_eta(job, rows, solved(job, rows)), job, rows)
 
 
-def _solved(job: Job, rows: Rows) -> Attempt:
+def solved(job: Job, rows: Rows) -> Attempt:
+    """Both attempts, for traced rows."""
     first = first_attempt(job, rows)
     care = partial(second_attempt, *lax.stop_gradient((job, rows)))
     last = when(first.troubled, care, lax.stop_gradient(first))
@@ -115,10 +116,11 @@ def _at_optimum(attempt: Attempt, job: Job, rows: Rows) -> tuple[Estimate, Array
     else:
         point = stationary(objective, point, attempt.frame)
     solution = replace(attempt.solution, point=point)
-    return _with_eta(job, rows, replace(attempt, terms=terms, solution=solution))
+    return with_eta(job, rows, replace(attempt, terms=terms, solution=solution))
 
 
-def _with_eta(job: Job, rows: Rows, attempt: Attempt) -> tuple[Estimate, Array]:
+def with_eta(job: Job, rows: Rows, attempt: Attempt) -> tuple[Estimate, Array]:
+    """`report`, for traced rows."""
     eta = rows.collect(_masked_eta, attempt.terms.basis, attempt.solution.point)
     invalid = attempt.solution.status == Status.INVALID_INPUT
     return summarise(job, rows, attempt), eta + jnp.where(invalid, jnp.nan, 0)
