@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from .control import pytree, static
+from .control import pytree
 from .design.basis import Basis
 from .design.rows import Rows
 from .models.likelihood import Likelihood
@@ -55,7 +55,6 @@ class Terms:
     l2: Array | None = None
     l1: Array | None = None  # not smooth, so it is the solver's to add
     barrier: Barrier | None = None
-    rough: bool = static(default=False)  # whether Hessians may be multiplied in float32
 
     def row_loss(self, u: Array, y: Array) -> Array:
         loss = self.likelihood.nll(u, y)
@@ -79,20 +78,27 @@ class Objective:
         summed = self.rows.total(_curvature, self.terms, point, frame)
         return _mean_hessian(self.terms, summed, frame)
 
+    def rough_hessian(self, point: Array, stride: Array) -> Array:
+        """The Hessian from one block in every `stride`, multiplied in float32."""
+        rows = replace(self.rows, stride=stride) if isinstance(self.rows, Rows) else self.rows
+        summed, weight = rows.total(_rough_curvature, self.terms, point)
+        return _mean_hessian(replace(self.terms, total_weight=weight), summed, None)
+
     def gradient(self, point: Array) -> Array:
         """The gradient, to be differentiated in turn, in the point or in any input."""
         block = self.rows.whole()
         summed = _first_order(block, self.terms, point, keep=usable(block, self.terms, point))
-        return _mean(self.terms, summed, point, None).gradient
+        gradient = _mean(self.terms, summed, point, None).gradient
+        # Away from zero the L1 term is smooth, and coordinates at zero are outside the frame.
+        return gradient if self.terms.l1 is None else gradient + self.terms.l1 * jnp.sign(point)
 
     def diagonal_guess(self, point: Array) -> Array:
         """The Hessian's diagonal as it would be if all rows had the same curvature."""
         return _guessed_diagonal(self.terms, *self.rows.total(_diagonal_sums, self.terms, point))
 
-    def batch(self, rows: Rows) -> "Objective":
-        """An unbiased estimate of the objective, from some of its rows."""
-        share = self.terms.total_weight * (len(rows) / len(self.rows))
-        return Objective(rows, replace(self.terms, total_weight=share))
+    def over(self, rows: Rows, total_weight: Any) -> "Objective":
+        """The same objective, as a mean over other rows."""
+        return Objective(rows, replace(self.terms, total_weight=total_weight))
 
     def with_terms(self, **changes: Any) -> "Objective":
         return Objective(self.rows, replace(self.terms, **changes))
@@ -173,7 +179,12 @@ def _first_order(
 
 def _curvature(block: Rows, terms: Terms, point: Array, frame: Array | None) -> Array:
     block, weights = weighted(row_curvature, block, terms, point)
-    return terms.basis.quadratic(block, weights, frame, terms.rough)
+    return terms.basis.quadratic(block, weights, frame)
+
+
+def _rough_curvature(block: Rows, terms: Terms, point: Array) -> tuple[Array, Array]:
+    block, weights = weighted(row_curvature, block, terms, point)
+    return terms.basis.quadratic(block, weights, rough=True), block.weights.sum()
 
 
 def _second_order(block: Rows, terms: Terms, point: Array, frame: Array | None) -> Sums:

@@ -99,6 +99,33 @@ class Dense:
 
 
 @pytree
+class Transposed:
+    """A `Block` stored as (columns, rows), so that column-major data is never turned over."""
+
+    values: Array
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.values.shape[1], self.values.shape[0]
+
+    def centred(self, center: Array, keep: Array) -> "Transposed":
+        return Transposed(jnp.where(keep, self.values.astype(center.dtype) - center[:, None], 0))
+
+    def matmul(self, coefs: Array) -> Array:
+        return Dense(self.values).rmatmul(coefs)
+
+    def rmatmul(self, vectors: Array) -> Array:
+        return Dense(self.values).matmul(vectors)
+
+    def gram(self, weights: Array) -> Array:
+        values = self.values.astype(weights.dtype)
+        return (values * weights) @ values.T
+
+    def moments(self) -> Array:
+        return Dense(self.values.T).moments()
+
+
+@pytree
 class Shared:
     """A NumPy matrix that JAX reads in place, in either memory order and in its own type."""
 
@@ -111,10 +138,10 @@ class Shared:
     def row_size(self) -> int:
         return self.shape[1]
 
-    def window(self, start: Any, size: int) -> Dense:
+    def window(self, start: Any, size: int) -> Block:
         n, p = self.shape
         if self.by_column:
-            return Dense(self._runs(start + n * jnp.arange(p), size).T)
+            return Transposed(self._runs(start + n * jnp.arange(p), size))
         run = lax.dynamic_slice_in_dim(self.flat, self.lead + start * p, size * p)
         return Dense(run.reshape(size, p))
 

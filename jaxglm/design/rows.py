@@ -29,6 +29,18 @@ class Source(Protocol):
     def columns(self) -> int:
         """The width of X."""
 
+    @property
+    def reading_cost(self) -> float:
+        """What a pass costs before any arithmetic, in gradient passes."""
+
+    @property
+    def row_size(self) -> int:
+        """About how many numbers a row stores."""
+
+    @property
+    def n_blocks(self) -> int:
+        """How many blocks a rough sum may choose among."""
+
     def __len__(self) -> int: ...
 
     def total(self, fn: BlockFunction, *args: Any) -> Any:
@@ -50,6 +62,7 @@ class Rows:
     weights: Array | None
     offset: Array | None  # (rows, predictors)
     cluster: Array | None = None
+    stride: Array | None = None  # if set, `total` takes only one block in so many
     block_size: int | None = static(default=None)  # None is one block
     threaded: bool = static(default=False)  # whether the host shares blocks among threads
 
@@ -59,6 +72,14 @@ class Rows:
     @property
     def columns(self) -> int:
         return self.matrix.shape[1]
+
+    @property
+    def row_size(self) -> int:
+        return self.matrix.row_size
+
+    @property
+    def reading_cost(self) -> float:
+        return 0.0
 
     @property
     def n_blocks(self) -> int:
@@ -94,20 +115,33 @@ class Rows:
     def total(self, fn: BlockFunction, *args: Any) -> Any:
         if not self.threaded or is_traced(self, args):
             return _total(fn, self, args)
-        bounds = np.linspace(0, self.n_blocks, min(_workers(), self.n_blocks) + 1).astype(int)
-        precision = Precision(self.y.dtype)
-
-        def share(first: int, last: int) -> Any:
-            with precision.scope():
-                return jax.device_get(_sum_blocks(fn, self, args, first, last))
-
-        shares = list(_pool(os.getpid()).map(share, bounds[:-1], bounds[1:]))
+        count = int(self._blocks_taken(None if self.stride is None else int(self.stride)))
+        bounds = np.linspace(0, count, min(_workers(), count) + 1).astype(int).tolist()
+        shares = self._in_threads(partial(_sum_blocks, fn, self, args), bounds[:-1], bounds[1:])
         with np.errstate(all="ignore"):
             return jax.tree.map(lambda *parts: sum(parts[1:], parts[0]), *shares)
 
     def collect(self, fn: BlockFunction, *args: Any) -> Any:
         """`fn(block, *args)` for all rows, joined along the last axis."""
-        return _collect(fn, self, args)
+        if not self.threaded or is_traced(self, args):
+            return _collect(fn, self, args)
+        count = -(-self.n_blocks // _workers())
+        shares = self._in_threads(
+            partial(_map_blocks, fn, count, self, args), range(0, self.n_blocks, count)
+        )
+        return jax.tree.map(lambda *parts: _joined(np, self, np.concatenate(parts)), *shares)
+
+    def _blocks_taken(self, stride: Any) -> Any:
+        return self.n_blocks if stride is None else self.n_blocks // stride
+
+    def _in_threads(self, share: Callable[..., Any], *ranges: Any) -> list[Any]:
+        precision = Precision(self.y.dtype)
+
+        def run(*bounds: int) -> Any:
+            with precision.scope():
+                return jax.device_get(share(*bounds))
+
+        return list(_pool(os.getpid()).map(run, *ranges))
 
     def _with(self, change: Callable[[Array], Array]) -> "Rows":
         y, weights, offset, cluster = jax.tree.map(
@@ -118,7 +152,7 @@ class Rows:
 
 def block_size_for(n: int, row_size: int, on_cpu: bool) -> int | None:
     """Blocks that stay in a CPU's cache, or that keep an accelerator busy."""
-    size = max(2**16 // max(row_size, 8), 256) if on_cpu else 2**26 // max(row_size, 8)
+    size = max(2**15 // max(row_size, 8), 256) if on_cpu else 2**26 // max(row_size, 8)
     return 1 << size.bit_length() if n > 4 * size else None
 
 
@@ -141,7 +175,8 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
 @partial(jax.jit, static_argnums=0)
 def _sum_blocks(fn: BlockFunction, rows: Rows, args: Any, first: Any, last: Any) -> Any:
-    term = jax.jit(lambda index: fn(rows.block(index), *args))  # jitted, to be traced once
+    stride = 1 if rows.stride is None else rows.stride
+    term = jax.jit(lambda i: fn(rows.block(i * stride + stride // 2), *args))  # traced only once
     zero = jax.tree.map(jnp.zeros_like, term.eval_shape(first))
     return lax.fori_loop(first, last, lambda i, sums: jax.tree.map(jnp.add, sums, term(i)), zero)
 
@@ -167,17 +202,26 @@ def _blocked(loop: Callable[..., Any]) -> Callable[..., Any]:
 
 @_blocked
 def _total(fn: BlockFunction, rows: Rows, args: Any) -> Any:
-    return _sum_blocks(fn, rows, args, jnp.asarray(0), jnp.asarray(rows.n_blocks))
+    return _sum_blocks(
+        fn, rows, args, jnp.asarray(0), jnp.asarray(rows._blocks_taken(rows.stride), int)
+    )
 
 
 @_blocked
 def _collect(fn: BlockFunction, rows: Rows, args: Any) -> Any:
-    def join(parts: Array) -> Array:
-        body = jnp.moveaxis(parts[:-1], 0, -2).reshape(*parts.shape[1:-1], -1)
-        return jnp.concatenate([body, parts[-1, ..., body.shape[-1] - len(rows) :]], axis=-1)
+    return jax.tree.map(partial(_joined, jnp, rows), _map_blocks(fn, rows.n_blocks, rows, args, 0))
 
-    parts = lax.map(lambda index: fn(rows.block(index), *args), jnp.arange(rows.n_blocks))
-    return jax.tree.map(join, parts)
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _map_blocks(fn: BlockFunction, count: int, rows: Rows, args: Any, first: Any) -> Any:
+    return lax.map(lambda index: fn(rows.block(index), *args), first + jnp.arange(count))
+
+
+def _joined(xp: Any, rows: Rows, parts: Any) -> Any:
+    """The blocks' results end to end, without the overlap of the last."""
+    last = rows.n_blocks - 1
+    body = xp.moveaxis(parts[:last], 0, -2).reshape(*parts.shape[1:-1], -1)
+    return xp.concatenate([body, parts[last, ..., body.shape[-1] - len(rows) :]], axis=-1)
 
 
 @partial(jax.jit, static_argnums=1)

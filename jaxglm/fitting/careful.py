@@ -14,18 +14,18 @@ from jax import Array
 
 from ..control import is_traced, loop, pytree, select, when
 from ..design.basis import column_sums
-from ..linalg import downhill_root, epsilon, moving
+from ..linalg import epsilon
 from ..objective import Barrier, Objective
 from ..solvers import newton, search
-from ..solvers.choice import rules_for
 from ..solvers.search import Rules, Search, Solution
 from ..status import Status
-from . import edges
-from .job import Attempt, Job, unpenalised
+from . import edges, firth
+from .job import Attempt, Job
 from .ordinary import WALL, first_attempt, is_default, is_safeguarded
+from .origin import Origin, concluded, set_out
 from .rank import Rank, find_rank
-from .separation import Escape, Origin, find_escape, has_faded, is_sound, limit_of
-from .start import best_point, level_start, thorough_start
+from .separation import Escape, find_escape, has_faded, is_sound, limit_of
+from .start import best_point
 
 # A direction is flat when its curvature has fallen to this power of the rounding unit.
 _FLAT = 0.72
@@ -47,6 +47,8 @@ def second_attempt(job: Job, rows: Any, attempt: Attempt) -> Attempt:
         return _invalid_unless(jnp.isfinite(rows.total(column_sums)[0]).all(), attempt)
     rank = find_rank(job, rows, attempt.terms.basis)
     attempt = _invalid_unless(rank.finite, attempt)
+    if job.settings.firth:
+        return when(attempt.troubled, partial(firth.firth_attempt, job, rows, rank), attempt)
     if is_default(job) and not is_traced(rank) and attempt.troubled and rank.aliased.any():
         # Often nothing else is wrong, and the first attempt is fast and compiled already.
         attempt = first_attempt(job, rows, rank.aliased)
@@ -61,12 +63,9 @@ def _invalid_unless(finite: Array, attempt: Attempt) -> Attempt:
 
 
 def _in_rounds(job: Job, rows: Any, rank: Rank, attempt: Attempt) -> Attempt:
-    objective, basis = Objective(rows, attempt.terms), attempt.terms.basis
-    attempt, rules, columns, frame = _restricted(job, rank, attempt)
-    level = level_start(job, rows, attempt.census, basis)
-    start = thorough_start(objective, attempt.census, level, columns, rules.free)
-    origin = _origin(start, frame, objective.hessian(start, frame))
-    point = best_point(objective, jnp.stack([start, attempt.solution.point * rules.free]))
+    attempt, rules, origin = set_out(job, rows, rank, attempt)
+    objective = Objective(rows, attempt.terms)
+    point = best_point(objective, jnp.stack([origin.point, attempt.solution.point * rules.free]))
     state = _first_round(origin, replace(attempt.solution, point=point))
     state = loop(lambda state: state.again, partial(_go_round, objective, rules, origin), state)
 
@@ -79,7 +78,7 @@ def _in_rounds(job: Job, rows: Any, rank: Rank, attempt: Attempt) -> Attempt:
         touching = edges.touches_edge(walled, state.solution.point)
         return select(touching, _limited(attempt, jnp.asarray(False)), attempt)
 
-    attempt = _concluded(attempt, state)
+    attempt = concluded(attempt, state.solution, state.escape.frame)
     ended = attempt.solution.status == Status.CONVERGED
     attempt = when(ended & (state.easings >= 0), mark_edge, attempt)
     return when(ended & state.escape.lost.any(), set_limit, attempt)
@@ -107,37 +106,6 @@ def _go_round(objective: Objective, rules: Rules, origin: Origin, state: _Round)
 
     state, walled = _next_round(when(suspect, set_aside, state), ended)
     return when(walled, raise_barrier, state) if can_wall else state
-
-
-@jax.jit
-def _restricted(job: Job, rank: Rank, attempt: Attempt) -> tuple[Attempt, Rules, Array, Array]:
-    """The attempt without its aliased columns, its rules, and frames for columns and points."""
-    basis, point = attempt.terms.basis, attempt.solution.point
-    aliased = basis.spread(rank.aliased, jnp.zeros(job.likelihood.form.extras, bool))
-    free = attempt.free & ~aliased
-    columns = rank.root.at[0].multiply(job.settings.intercept)
-    table = jnp.kron(
-        columns * attempt.census.count**0.5 + jnp.diag(~unpenalised(job, basis)),
-        jnp.eye(basis.predictors, dtype=point.dtype),
-    )
-    frame = jnp.eye(len(point), dtype=point.dtype).at[: len(table), : len(table)].set(table)
-    rules = replace(rules_for(job.settings.solver, point, free), view=basis)
-    return (
-        replace(attempt, free=free, aliased=aliased),
-        rules,
-        columns,
-        frame * free * free[:, None],
-    )
-
-
-@jax.jit
-def _origin(point: Array, frame: Array, hessian: Array) -> Origin:
-    free = moving(frame)
-    # A direction with no curvature at the start gets a little, to be measured against.
-    floor = epsilon(point) ** 0.9 * jnp.abs(jnp.diagonal(hessian))
-    floor = jnp.where(floor > 0, floor, epsilon(point) ** 0.5 * jnp.abs(hessian).max())
-    root = frame @ downhill_root(hessian + jnp.diag(floor), free)[0]
-    return Origin(point, root, jnp.linalg.inv(root + jnp.diag(~free)) * free)
 
 
 @jax.jit
@@ -185,16 +153,6 @@ def _next_round(state: _Round, ended: Search) -> tuple[_Round, Array]:
         again=state.again | deepen | ease,
     )
     return state, walled
-
-
-@jax.jit
-def _concluded(attempt: Attempt, state: _Round) -> Attempt:
-    # The search diverges only where no start has a finite loss.
-    status = state.solution.status
-    status = jnp.where(status == Status.DIVERGED, jnp.int32(Status.INVALID_INPUT), status)
-    solution = replace(state.solution, status=status)
-    no = jnp.asarray(False)
-    return replace(attempt, solution=solution, frame=state.escape.frame, troubled=no, delicate=~no)
 
 
 @jax.jit

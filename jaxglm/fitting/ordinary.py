@@ -5,7 +5,8 @@ the first, and convergence the others. Without those it only says that it is in 
 """
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +14,6 @@ from jax import Array
 
 from ..control import pytree, static
 from ..design.basis import Basis, column_sums
-from ..linalg import epsilon
 from ..objective import Objective, Terms
 from ..solvers import newton, search
 from ..solvers.choice import rules_for, trail_for
@@ -23,6 +23,7 @@ from ..solvers.newton import Newton
 from ..solvers.search import Rules, Search, Solution
 from ..status import Status
 from .job import Attempt, Census, Job, Limit, census_of, free_coordinates, terms_of
+from .pilot import Plan, fit_pilot, plan_for
 from .rank import find_rank
 from .start import level_start
 
@@ -32,49 +33,28 @@ _PATIENT_ITERATIONS = 60
 WALL = 1e-3
 
 
-class Plan(NamedTuple):
-    """How to get curvature: from a sample of this size if any, and how long to make it last."""
-
-    sample: int | None
-    patience: float | None
-
-
-def plan_for(rows: Any, columns: int, predictors: int) -> Plan:
-    """Weigh the cost of a Hessian against that of the gradients which it would save."""
-    cost = 1.5 + (columns + 1) * (predictors + 1) / 28  # in gradient passes
-    # At a steady rate r, six more digits take 6 / −log₁₀ r passes.
-    patience = max(0.3, 10 ** (-6 / (cost + 4)))
-    size = max(len(rows) / (4 + cost), 30 * (columns + 1) * predictors**0.5, 2000)
-    if rows.can_sample and 3 * size <= len(rows):
-        return Plan(int(size) // 256 * 256, patience)
-    return Plan(None, patience if cost > 8 else None)
-
-
 def first_attempt(job: Job, rows: Any, aliased: Array | None = None) -> Attempt:
     """Run the job's solver. Newton's leaves out the `aliased` columns, if they are known."""
-    solver, form = job.settings.solver, job.likelihood.form
+    solver = job.settings.solver
     census = rows.total(census_of, job.likelihood)
     if solver is None:
         return _descend(job, rows, census)
-    plan = Plan(None, None)
-    if isinstance(solver, Newton) and not solver.exact:
-        plan = plan_for(rows, rows.columns, form.predictors)
+    plan = plan_for(rows, job.likelihood.form.predictors) if is_default(job) else Plan()
     few = rows if plan.sample is None else rows.sample(plan.sample)
     terms, pilot_terms = set_up(job, census, *few.total(column_sums))
-    if isinstance(solver, LBFGS) or solver.exact:
-        aliased = find_rank(job, rows, terms.basis).aliased if job.settings.has_hessian else None
+    if not is_default(job) and job.settings.has_hessian:
+        aliased = find_rank(job, rows, terms.basis).aliased
     level = None if _has_start(job) else level_start(job, few, census, terms.basis)
     rules, point, aliased = _rules_and_point(job, terms.basis, level, aliased)
     objective = Objective(rows, terms)
     if isinstance(solver, LBFGS):
-        return _attempt(
-            job, census, terms, rules, aliased, *_limited(solver, objective, rules, point)
-        )
-    if plan.sample is not None:
-        state = _from_pilot(job, Objective(few, pilot_terms), rules, point, plan)
-    else:
-        state = _begin(job, rules, point)
-    state = search.run(_method(solver, rules, plan), objective, state)
+        solution, frame = _limited(solver, objective, rules, point)
+        return _attempt(job, census, terms, rules, aliased, solution, frame)
+    pilot = None
+    if plan.sample is not None and job.init is None:
+        pilot = fit_pilot(Objective(few, pilot_terms), rules, point, plan)
+    method, state = _begin(job, plan.lazy, rules, point, pilot, plan.patience, plan.stride)
+    state = search.run(method, objective, state)
     return _attempt(job, census, terms, rules, aliased, state.solution, state.memory.root)
 
 
@@ -83,24 +63,13 @@ def _has_start(job: Job) -> bool:
     return job.init is not None or (isinstance(solver, Newton) and solver.exact)
 
 
-def _method(solver: Newton, rules: Rules, plan: Plan) -> newton.Plain:
-    if solver.exact:
-        return newton.Exact(rules)
-    rules = replace(rules, max_iter=min(solver.max_iter, _PATIENT_ITERATIONS), wall=WALL)
-    return (
-        newton.Plain(rules, True)
-        if plan.patience is None
-        else newton.Lazy(rules, True, plan.patience)
-    )
-
-
 @jax.jit
 def set_up(
     job: Job, census: Census, moments: Array, count: Array, weight: Array
 ) -> tuple[Terms, Terms]:
     """The terms for all rows, and for the rows that these sums are of."""
     basis = Basis.fitted(moments, count, job.likelihood.form.predictors, job.settings.intercept)
-    return terms_of(job, basis, census.weight), replace(terms_of(job, basis, weight), rough=True)
+    return terms_of(job, basis, census.weight), terms_of(job, basis, weight)
 
 
 @jax.jit
@@ -117,49 +86,32 @@ def _rules_and_point(
     free &= ~aliased
     rules = rules_for(job.settings.solver, level, free)
     rules = replace(rules, view=basis, has_hessian=job.settings.has_hessian)
+    if is_default(job):
+        rules = replace(rules, max_iter=min(rules.max_iter, _PATIENT_ITERATIONS), wall=WALL)
     return rules, jnp.where(free, level, 0), aliased
 
 
-@jax.jit
-def _begin(job: Job, rules: Rules, point: Array) -> Search:
-    assert job.settings.solver is not None
-    return newton.start(point, rules.free, trail_for(job.settings.solver, point))
-
-
-def _from_pilot(job: Job, pilot: Objective, rules: Rules, point: Array, plan: Plan) -> Search:
-    """Begin at a loose fit to the sample, with the sample's Hessian if that is sound."""
-    terms, method, state = _pilot(pilot.terms, rules, point, len(pilot.rows), plan.patience)
-    state = search.run(method, Objective(pilot.rows, terms), state)
-    point = state.point if job.init is None else point
-    return _handed_over(
-        job, rules, point, pilot.with_terms(l2=terms.l2).hessian(point), pilot.terms, terms
-    )
-
-
-@jax.jit
-def _pilot(
-    terms: Terms, rules: Rules, point: Array, size: int, patience: float
-) -> tuple[Terms, newton.Lazy, Search]:
-    # A ridge worth a fraction of a row keeps a column that is rare in the sample finite.
-    table, extras = terms.basis.split(jnp.ones_like(point))
-    ridge = jnp.concatenate([table.at[0].set(0).ravel(), 0 * extras]) * 0.1 / size
-    terms = replace(terms, l2=ridge if terms.l2 is None else terms.l2 + ridge)
-    rules = replace(rules, max_iter=20, tol=0.02, view=None, wall=WALL)
-    return terms, newton.Lazy(rules, False, patience), newton.start(point, rules.free)
-
-
-@jax.jit
-def _handed_over(
-    job: Job, rules: Rules, point: Array, hessian: Array, plain: Terms, ridged: Terms
-) -> Search:
-    state = _begin(job, rules, point)
-    hessian -= jnp.diag(ridged.l2 if plain.l2 is None else ridged.l2 - plain.l2)
-    memory = state.memory.renewed(hessian, rules.free)
-    # Full rank on the sample proves full rank, if it stands clear of float32's rounding.
-    sound = memory.definite & (memory.inflation < epsilon(jnp.zeros((), jnp.float32)) ** -0.6)
-    return replace(
-        state, memory=jax.tree.map(lambda a, b: jnp.where(sound, a, b), memory, state.memory)
-    )
+@partial(jax.jit, static_argnums=1)
+def _begin(
+    job: Job,
+    lazy: bool,
+    rules: Rules,
+    point: Array,
+    pilot: Search | None,
+    patience: float,
+    stride: int,
+) -> tuple[newton.Plain, Search]:
+    solver = job.settings.solver
+    assert isinstance(solver, Newton)
+    point = point if pilot is None else pilot.point
+    state = newton.start(point, rules.free, trail_for(solver, point))
+    if not lazy:
+        return newton.Exact(rules) if solver.exact else newton.Plain(rules, True), state
+    memory = replace(state.memory, stride=jnp.int32(stride))
+    if pilot is not None:
+        # The pilot's curvature is good for one step, and the next Hessian is at a better point.
+        memory = replace(memory, root=pilot.memory.root, definite=pilot.status == Status.CONVERGED)
+    return newton.Lazy(rules, True, patience), replace(state, memory=memory)
 
 
 def _limited(
@@ -235,7 +187,7 @@ def _attempt(
         solution=replace(solution, status=status),
         frame=frame,
         limit=Limit.none(solution.point),
-        troubled=troubled & census.is_valid,
+        troubled=(troubled | job.settings.firth) & census.is_valid,
         delicate=jnp.asarray(solver is not None and not is_default(job)),
     )
 

@@ -10,25 +10,17 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ..control import loop, pytree
+from ..control import loop
 from ..design.basis import Basis
 from ..design.rows import Rows
 from ..linalg import epsilon, moving, variances
 from ..models.likelihood import Likelihood
 from ..objective import Objective, Terms, over_rows, sound_rows
 from .job import Limit
+from .origin import Origin
 
 # How far the curvature must have faded, as powers of the rounding unit. The strictest is first.
 _FADES = (1.0, 0.6, 0.4, 0.2, 0.05)
-
-
-@pytree
-class Origin:
-    """The start of the careful search, and its Hessian as a root R and as R⁻¹."""
-
-    point: Array
-    root: Array
-    anchor: Array
 
 
 class Escape(NamedTuple):

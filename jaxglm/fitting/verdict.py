@@ -17,34 +17,33 @@ from ..status import FitWarning, Status
 from .result import Fit
 
 _MOST_NAMES = 12
+NO_START = (
+    "the NLL or its derivatives are not finite at any starting point that was tried: "
+    "pass a valid one as init, or rescale values that overflow"
+)
 
 
 def explain_invalid(data: Data, model: Model, likelihood: Likelihood) -> str:
     """Why these rows could not be fitted. Call it inside the precision's scope."""
-    fault = find_fault(
-        data, model, lambda y: jax.vmap(likelihood.allows)(y.astype(likelihood.dtype))
-    )
-    if fault:
+    return invalid_row(data, model, likelihood) or NO_START
+
+
+def invalid_row(data: Data, model: Model, likelihood: Likelihood) -> str | None:
+    """What is wrong with the first bad row, if there is one."""
+    form, dtype = likelihood.form, likelihood.dtype
+    if fault := find_fault(data, model, lambda y: jax.vmap(likelihood.allows)(y.astype(dtype))):
         return fault
-    y = np.asarray(data.y, likelihood.dtype)
-    etas = np.array([-30, -1, -1e-3, 1e-3, 0.5, 1, 30], likelihood.dtype)
-    points = np.hstack(
-        [
-            np.tile(etas[:, None], likelihood.form.predictors),
-            np.tile(likelihood.extra_start, (len(etas), 1)),
-        ]
-    )
-    losses = jax.vmap(jax.vmap(likelihood.nll, (None, 0)), (0, None))(points, y)
-    hopeless = ~np.isfinite(losses).any(axis=0) & (
-        True if data.weights is None else np.asarray(data.weights) != 0
-    )
-    if hopeless.any():
-        row = hopeless.argmax()
-        return f"y is outside the model's range: row {row} is {y[row]}, where the NLL is not finite"
-    return (
-        "the NLL or its derivatives are not finite at any starting point that was tried: "
-        "pass a valid one as init, or rescale values that overflow"
-    )
+    # A user's NLL may declare no range, and show it only by never being finite.
+    y = np.asarray(data.y, dtype)
+    hopeless = np.ones(len(y), bool) if data.weights is None else np.asarray(data.weights) != 0
+    for eta in (-30, -1, -1e-3, 1e-3, 0.5, 1, 30):
+        u = np.append(np.full(form.predictors, eta), likelihood.extra_start).astype(dtype)
+        hopeless &= ~np.isfinite(jax.vmap(likelihood.nll, (None, 0))(u, y))
+    if not hopeless.any():
+        return None
+    row = hopeless.argmax()
+    label = row if data.row_labels is None else data.row_labels[row]
+    return f"y is outside the model's range: row {label} is {y[row]}, where the NLL is not finite"
 
 
 def warn_about(fit: Fit, solver: Solver | None) -> None:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ..control import is_traced, pytree, static, when
+from ..control import is_traced, pytree, select, static, when
 from ..design.rows import scramble
 from ..status import Status
 from ..tracing import Traced, trace
@@ -136,8 +136,7 @@ def descend(
         state = replace(state, moved=jnp.asarray(not until_still))
         if solver.batch_size is None or solver.batch_size >= len(problem.rows):
             return take_step(state, problem)
-        n = len(problem.rows)
-        order = permutation(key, n) if solver.shuffle else jnp.arange(n)
+        order = _order(problem.rows, key if solver.shuffle else None)
         return _batches(take_step, problem, state, order, solver.batch_size)
 
     def epoch(state: _State, key: Array) -> tuple[_State, tuple[Array, History | None]]:
@@ -165,29 +164,56 @@ def descend(
     return Solution(state.point, status.astype(jnp.int32), ran.sum(dtype=jnp.int32), history)
 
 
-def permutation(key: Array, n: int) -> Array:
-    """A random order of 0 … n − 1, from a Feistel network: far faster than sorting keys."""
-    side = math.isqrt(n - 1) + 1
+def permutation(key: Array, n: Any, size: int) -> Array:
+    """0 … n − 1 in a random order, then n … size − 1.
+
+    The order comes from a Feistel network, which is far faster than sorting random keys.
+    """
+    n, index = jnp.asarray(n, jnp.uint32), jnp.arange(size, dtype=jnp.uint32)
+    side = jnp.sqrt(n.astype(jnp.float32)).astype(jnp.uint32) + 2
     salts = jax.random.bits(key, (8,), jnp.uint32)
 
-    def mix(index: Array) -> Array:
-        left, right = jnp.divmod(index, side)
+    def mix(order: Array, which: Array) -> Array:
+        left, right = jnp.divmod(order, side)
         for salt in salts:
             left, right = right, (left + (scramble(right ^ salt) >> 1)) % side
-        return left * side + right
+        return jnp.where(which, left * side + right, order)
+
+    def outside(order: Array) -> Array:
+        return (order >= n) & (index < n)
 
     # The network permutes a square, so an index past n is mixed again until it falls inside.
-    order = mix(jnp.arange(n, dtype=jnp.uint32))
-    order = lax.while_loop(lambda i: (i >= n).any(), lambda i: jnp.where(i >= n, mix(i), i), order)
-    return order.astype(int)
+    order = mix(index, index < n)
+    return lax.while_loop(lambda i: outside(i).any(), lambda i: mix(i, outside(i)), order).astype(
+        int
+    )
+
+
+def _order(rows: Any, key: Array | None) -> Array:
+    """An epoch's order of rows. Those of weight zero come last, so they thin no batch."""
+    size = len(rows)
+    if rows.weights is None:
+        return jnp.arange(size) if key is None else permutation(key, size, size)
+    keep = rows.weights != 0
+    (kept,) = jnp.nonzero(keep, size=size, fill_value=jnp.argmin(keep))
+    return kept if key is None else kept[permutation(key, keep.sum(), size)]
 
 
 def _batches(take_step: Any, problem: Any, state: _State, order: Array, size: int) -> _State:
     """One epoch, as one compiled loop over groups of batches."""
+    weights = problem.rows.weights
+    mean_weight = 1 if weights is None else problem.terms.total_weight / jnp.sum(weights != 0)
+
+    def one(state: _State, rows: Any) -> tuple[_State, None]:
+        if weights is None:
+            return take_step(state, problem.over(rows, len(rows))), None
+        count = jnp.sum(rows.weights != 0)
+        stepped = take_step(state, problem.over(rows, mean_weight * jnp.maximum(count, 1)))
+        return select(count > 0, stepped, state), None
 
     def through(state: _State, positions: Array) -> tuple[_State, None]:
         batches = jax.vmap(lambda some: problem.rows.take(some).whole())(positions)
-        return lax.scan(lambda s, rows: (take_step(s, problem.batch(rows)), None), state, batches)
+        return lax.scan(one, state, batches)
 
     group = max(_FETCH // size, 1)
     grouped, whole = len(order) // (group * size) * group * size, len(order) // size * size

@@ -7,13 +7,16 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ..control import pytree, when
+from ..control import is_traced, loop, pytree, select, when
 from ..linalg import conditioning_limit, downhill_root, inverse_root, moving, variances
 from ..objective import Sums
 from ..status import Status
 from . import search
 from .search import History, Rules, Search, Solution
 from .settings import check_count, check_tolerance
+
+# At this variance inflation, float32 still leaves a Hessian two or three digits.
+_ROUGH_INFLATION = 1e4
 
 
 @dataclass(frozen=True)
@@ -47,12 +50,13 @@ class Curvature:
     inflation: Array  # the largest variance inflation factor
     start_variances: Array
     stale: Array
+    stride: Array  # the next rough Hessian is from one block in so many; 0 asks for an exact one
 
     @classmethod
     def unknown(cls, free: Array, dtype: Any) -> "Curvature":
         no = jnp.asarray(False)
         unset = jnp.full(free.shape, jnp.inf, dtype)
-        return cls(jnp.diag(free.astype(dtype)), no, jnp.ones((), dtype), unset, ~no)
+        return cls(jnp.diag(free.astype(dtype)), no, jnp.ones((), dtype), unset, ~no, jnp.int32(1))
 
     def renewed(self, hessian: Array, free: Array) -> "Curvature":
         root, definite = downhill_root(hessian, free)
@@ -61,7 +65,7 @@ class Curvature:
         # A column with no curvature at all is as bad as a dependent one.
         inflation = jnp.where((free & (jnp.diagonal(hessian) == 0)).any(), jnp.inf, inflation)
         start = jnp.where(jnp.isinf(self.start_variances), now, self.start_variances)
-        return Curvature(root, definite, inflation, start, jnp.asarray(False))
+        return Curvature(root, definite, inflation, start, jnp.asarray(False), self.stride)
 
     @property
     def is_doubtful(self) -> Array:
@@ -98,8 +102,8 @@ class Lazy(Plain):
     patience: Any = 0.3
 
     def turn(self, before: Search, state: Search, sums: Sums) -> Search:
-        root = _bfgs(before, state.gradient - before.gradient)
-        state = _aim(self.rules, replace(state, memory=replace(state.memory, root=root)))
+        root = bfgs(before, state.gradient - before.gradient)
+        state = aimed(self.rules, replace(state, memory=replace(state.memory, root=root)))
         slow = (state.size > self.patience * state.last_size) | (before.length < 1)
         known = ~state.memory.stale & state.memory.definite
         converged = known & search.is_negligible(self.rules, state, False)
@@ -107,10 +111,16 @@ class Lazy(Plain):
         return replace(state, memory=replace(state.memory, stale=state.running & (slow | ~known)))
 
     def advance(self, problem: Any, state: Search) -> Search:
+        def roughly(state: Search) -> Search:
+            hessian = problem.rough_hessian(state.point, state.memory.stride)
+            return _renew_if_sound(self, state, hessian)
+
+        def exactly(state: Search) -> Search:
+            return renew(self, state, problem.hessian(state.point))
+
         state = search.step(self, state, problem.sums(state.trial))
-        return when(
-            _needs_hessian(state), lambda s: renew(self, s, problem.hessian(s.point)), state
-        )
+        state = loop(lambda state: _wants(state)[0], roughly, state)
+        return when(_wants(state)[1], exactly, state)
 
 
 @pytree
@@ -131,7 +141,7 @@ class Careful(Plain):
         floored = sums.hessian + self.flat / 30 * stretch.T @ stretch
         root, definite = downhill_root(floored, moving(frame))
         memory = replace(state.memory, root=frame @ root, definite=definite)
-        state = _aim(self.rules, replace(state, memory=memory))
+        state = aimed(self.rules, replace(state, memory=memory))
         drifting = -state.slope < self.flat * jnp.sum((self.anchor @ state.direction) ** 2)
         return _settle(self.rules, state, drifting)
 
@@ -166,7 +176,7 @@ def start(point: Array, free: Array, history: History | None = None) -> Search:
 def renew(method: Plain, state: Search, hessian: Array) -> Search:
     """Choose the direction again, from the Hessian at the current point."""
     memory = state.memory.renewed(hessian, method.rules.free)
-    state = _aim(method.rules, replace(state, memory=memory))
+    state = aimed(method.rules, replace(state, memory=memory))
     broken = ~jnp.isfinite(state.direction).all()
     return _settle(method.rules, state, broken | (method.wary & memory.is_doubtful))
 
@@ -195,11 +205,12 @@ def confirmed(problem: Any, rules: Rules, state: Search) -> Solution:
 def _is_close(rules: Rules, state: Search, sums: Sums, start_value: Array) -> Array:
     gradient = jnp.where(rules.free, sums.gradient, 0)
     state = replace(state, value=sums.value, gradient=gradient, start_value=start_value)
-    state = _aim(rules, replace(state, memory=state.memory.renewed(sums.hessian, rules.free)))
+    state = aimed(rules, replace(state, memory=state.memory.renewed(sums.hessian, rules.free)))
     return state.memory.definite & (state.size <= rules.tol ** (2 / 3))
 
 
-def _aim(rules: Rules, state: Search) -> Search:
+def aimed(rules: Rules, state: Search) -> Search:
+    """The state with the direction that its root gives."""
     root = state.memory.root
     return search.aim(rules, state, -root @ (state.gradient @ root), _least(state.memory))
 
@@ -215,7 +226,7 @@ def _settle(rules: Rules, state: Search, stalled: Any) -> Search:
     return search.settle(rules, state, still, stalled | (still & ~state.memory.definite))
 
 
-def _bfgs(before: Search, change: Array) -> Array:
+def bfgs(before: Search, change: Array) -> Array:
     """The BFGS update of the root, given the change in gradient over the step just taken."""
     root, step = before.memory.root, before.length * before.direction
     whitened = -before.length * (before.gradient @ root)
@@ -224,9 +235,30 @@ def _bfgs(before: Search, change: Array) -> Array:
     return root + jnp.outer(step, jnp.where(jnp.isfinite(update).all(), update, 0))
 
 
+def _wants(state: Search) -> tuple[Array, Array]:
+    """Whether a rough Hessian is due, and whether an exact one is."""
+    # On the host these few flags are quicker to combine in NumPy.
+    flags = (
+        state.running,
+        state.memory.stale,
+        state.memory.definite,
+        state.n_iter,
+        state.memory.stride,
+    )
+    running, stale, definite, n_iter, stride = flags if is_traced(flags) else jax.device_get(flags)
+    due = running & stale & ((n_iter > 0) | ~definite)
+    return due & (stride > 0), due & (stride == 0)
+
+
 @jax.jit
-def _needs_hessian(state: Search) -> Array:
-    return state.running & state.memory.stale
+def _renew_if_sound(method: Lazy, state: Search, hessian: Array) -> Search:
+    """Use a rough Hessian only if it stands clear of its rounding, which also proves full rank."""
+    memory = state.memory.renewed(hessian, method.rules.free)
+    sound = ~memory.is_doubtful & (memory.inflation < _ROUGH_INFLATION)
+    thinned = state.memory.stride > 1
+    renewed = aimed(method.rules, replace(state, memory=replace(memory, stride=jnp.int32(1))))
+    refused = replace(state, memory=replace(state.memory, stride=jnp.int32(thinned)))
+    return select(sound, renewed, refused)
 
 
 @jax.jit

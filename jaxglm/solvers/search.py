@@ -102,7 +102,7 @@ class Method(Protocol):
 
 def default_tolerance(like: Any) -> float:
     """Enough for 1e-8 in float64, and within reach of float32."""
-    return max(2e-9, 100 * epsilon(like))
+    return max(4e-9, 100 * epsilon(like))
 
 
 @jax.jit
@@ -210,7 +210,7 @@ def is_negligible(rules: Rules, state: Search, exact_curvature: Any) -> Array:
     """Whether the error left after this step is within tolerance, or is only rounding."""
     rate = state.size / state.last_size
     shrinking = (state.size <= rules.tol ** (2 / 3)) & jnp.isfinite(state.last_size)
-    left = jnp.where(shrinking, state.size * jnp.fmin(1, 3 * rate), state.size)
+    left = jnp.where(shrinking, state.size * jnp.fmin(1, 2 * rate), state.size)
     # Newton's steps shrink fast near an optimum, so a small one that does not is noise.
     noise = exact_curvature & (rate > 0.9) & (state.size <= epsilon(rate) ** 0.25)
     return (left <= rules.tol) | noise

@@ -1,0 +1,31 @@
+import os
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import settings
+
+# Compiling takes most of the time, so deadlines would only measure that.
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+os.environ.setdefault("MPLBACKEND", "Agg")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--device", default="cpu", help="the JAX platform to test on: cpu or cuda")
+
+
+def pytest_configure(config):
+    jax.config.update("jax_platforms", config.getoption("--device"))
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _release_compiled_programs():
+    """Each compiled program holds memory maps, of which a process has a limited number."""
+    yield
+    jax.clear_caches()
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
