@@ -6,7 +6,9 @@ from .analysis.wald import wald_test
 from .checking.entry import check, check_function, derive
 from .derivatives import gradient, hessian, newton_step, nll
 from .fitting.fit import fit
+from .fitting.many import fit_many
 from .fitting.result import Fit
+from .fitting.stream import fit_stream
 from .formula.entry import glm
 from .models.classification import binomial, logistic, ordinal, perceptron, quasibinomial, softmax
 from .models.continuous import beta, gamma, gaussian, inverse_gaussian, student_t, tweedie
@@ -37,6 +39,8 @@ __all__ = [
     "check_function",
     "derive",
     "fit",
+    "fit_many",
+    "fit_stream",
     "gamma",
     "gaussian",
     "glm",

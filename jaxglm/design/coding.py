@@ -48,6 +48,7 @@ class Coding:
     levels: Levels | None = None  # the response's labels, in the order of their codes
     formula: str | None = None
     dropped: int = 0  # rows left out for their missing values
+    clustered: bool = False
 
 
 def code_response(

@@ -90,7 +90,7 @@ def take_in(
         encoder, X = learn_frame(table, counted, all_levels)
     name = getattr(y, "name", None)
     y, levels = _response(model, y, n, counted, like.levels if like else None)
-    coding = Coding(encoder, str(name) if name else None, levels)
+    coding = Coding(encoder, str(name) if name else None, levels, clustered=cluster is not None)
     offset, cluster = as_offset(offset, n, model.predictors), as_cluster(cluster, n, counted, index)
     return Data(X, y, weights, offset, cluster, index, coding)
 
@@ -105,6 +105,8 @@ def take_new(
         table.require([offset])
         offset = table.columns[offset]
     if encoder is None or not is_table(X):
+        if encoder and encoder.transforms:
+            raise ValueError("X must be a frame or a dict of columns, for the formula to transform")
         X = as_matrix(X)
         n = X.shape[0]
         return Data(X, np.zeros(n, bool), None, as_offset(offset, n, predictors), None, index), None
@@ -156,7 +158,10 @@ def as_cluster(cluster: Any, n: int, counted: np.ndarray | None = None, index: A
     coded = code_labels(_only_column(cluster))
     coded = Coded(coded.levels, _columns("cluster", coded.codes, n, 1))
     check_labelled("cluster", coded, counted, index)
-    return np.maximum(coded.among(coded.used(counted)).codes, 0)
+    levels = coded.used(counted)
+    if len(levels) < 2:
+        raise ValueError("cluster must have at least two different labels")
+    return np.maximum(coded.among(levels).codes, 0)
 
 
 def as_numbers(name: str, value: Any) -> Any:

@@ -11,6 +11,7 @@ from ..design.coding import Coding
 from ..design.intake import Data, take_in
 from ..design.placing import place
 from ..design.rows import Rows
+from ..inference.covariance import clustered
 from ..inference.goodness import Fitted
 from ..models.model import Function, Model, as_model
 from ..penalties import Penalty
@@ -65,6 +66,8 @@ def fit(
 
 def fit_data(model: Model, data: Data, options: Options) -> Fit:
     """`fit`, for data that has been taken in."""
+    if data.cluster is not None:
+        options = replace(options, cov=clustered(options.cov))
     precision, job = prepare(model, data, options)
     with precision.scope():
         rows = place(data, precision)

@@ -1,0 +1,1 @@
+"""Models written as formulas. Formulaic parses them and supplies transforms and contrasts."""

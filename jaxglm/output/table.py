@@ -1,0 +1,73 @@
+"""A fit's parameters in long form: one row for each, with the extras last."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..inference.distributions import critical_value
+from ..status import Status
+
+if TYPE_CHECKING:
+    from ..fitting.result import Fit
+
+EXTRA = "extra"
+
+
+def parameter_table(fit: "Fit", level: float) -> dict[str, np.ndarray]:
+    """Columns by name. Those of numbers, and `note`, have the fit's batch dimensions first.
+
+    `predictor` is there if the model has several, and the columns of inference if the fit has
+    a covariance. An extra has no test, as zero is seldom its null value.
+    """
+    k, extras = fit.model.predictors, fit.likelihood.form.extras
+    first = 0 if fit.description.intercept else k
+    end = first + len(fit.names) * k
+    # Each predictor's coefficients go together.
+    order = np.r_[np.arange(first, end).reshape(-1, k).T.ravel(), end : end + extras]
+
+    def column(flat: Any) -> np.ndarray:
+        return np.asarray(flat)[..., order]
+
+    def of_params(values: Any) -> np.ndarray:
+        flat = np.reshape(values, (*fit.shape, end - first))
+        widths = [(0, 0)] * len(fit.shape) + [(first, extras)]
+        return column(np.pad(flat, widths, constant_values=np.nan))
+
+    table = {}
+    if np.ndim(fit.params) > len(fit.shape) + 1:
+        predictors = [name for name in fit.description.predictor_names for _ in fit.names]
+        table["predictor"] = np.array(predictors + [EXTRA] * extras, object)
+    table["term"] = np.array([*fit.names * k, *extra_names(fit)], object)
+    table["estimate"] = estimate = column(fit.flat)
+    if fit.estimate.cov is not None:
+        errors = np.sqrt(column(np.diagonal(fit.estimate.cov, axis1=-2, axis2=-1)))
+        df = np.asarray(fit.df_resid)[..., None] if fit.uses_t else None
+        reach = critical_value(level, df, errors) * errors
+        table["std_error"] = errors
+        table["t" if fit.uses_t else "z"] = of_params(fit.statistic)
+        table["p_value"] = of_params(fit.pvalues)
+        table["lower"], table["upper"] = estimate - reach, estimate + reach
+    at_edge = np.asarray(fit.estimate.status)[..., None] == Status.BOUNDARY
+    unbounded = column(fit.estimate.separated)
+    table["note"] = np.select(
+        [column(fit.estimate.aliased), unbounded & at_edge, unbounded],
+        ["aliased", "boundary", "separated"],
+        "",
+    ).astype(object)
+    return table
+
+
+def extra_names(fit: "Fit") -> list[str]:
+    """A name for each number among the extras."""
+    return [
+        f"{name}{list(index) if index else ''}"
+        for name, shape in fit.likelihood.form.extra_shapes
+        for index in np.ndindex(shape)
+    ]
+
+
+def full_names(table: dict[str, np.ndarray]) -> list[str]:
+    """Names that tell the rows apart without headings."""
+    if "predictor" not in table:
+        return list(table["term"])
+    return [f"{p}: {term}" for p, term in zip(table["predictor"], table["term"], strict=True)]
