@@ -4,7 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from .control import is_traced, pytree
+from .control import is_traced, pytree, static
+
+# The zeros of a traced α are unknown while compiling, so there is room for this many.
+_MOST_TRACED_BARE = 256
 
 
 @pytree
@@ -13,6 +16,7 @@ class Strengths:
 
     l1: Any
     l2: Any
+    bare: int = static(default=0)  # room for the columns that bear no penalty
 
 
 @pytree
@@ -59,13 +63,30 @@ def strengths_of(penalty: Penalty | None, columns: int, cast: Any) -> Strengths 
         return None
     if not isinstance(penalty, Penalty):
         raise ValueError(f"penalty must be a Ridge, Lasso or ElasticNet, not {penalty!r}")
-    alpha = cast(penalty.alpha)
+    alpha = _checked(penalty.alpha, columns, cast)
+    l1, l2 = (
+        None if share is None else alpha * cast(share) * np.ones(columns, alpha.dtype)
+        for share in penalty.parts()
+    )
+    if l1 is not None and not is_traced(l1) and not np.any(l1):
+        l1, l2 = None, l1 if l2 is None else l2  # smooth after all
+    if not is_traced(alpha):
+        return Strengths(l1, l2, int(np.sum(np.broadcast_to(alpha, columns) == 0)))
+    all_or_none = alpha.ndim == 0 and columns > _MOST_TRACED_BARE
+    return Strengths(l1, l2, 0 if all_or_none else min(columns, _MOST_TRACED_BARE))
+
+
+def _checked(given: Any, columns: int, cast: Any) -> Any:
+    try:
+        alpha = cast(given)
+    except (TypeError, ValueError):
+        raise ValueError(f"penalty: alpha must be numbers, not {given!r}") from None
     if alpha.shape not in ((), (columns,)):
         raise ValueError(
             f"penalty: alpha must be a number or have one value for each of the {columns} "
             f"columns, not shape {alpha.shape}"
         )
     if not is_traced(alpha) and not np.all((np.asarray(alpha) >= 0) & np.isfinite(alpha)):
-        raise ValueError(f"penalty: alpha must be finite and not negative, not {penalty.alpha}")
-    alpha = alpha * np.ones(columns, alpha.dtype)
-    return Strengths(*(None if share is None else alpha * cast(share) for share in penalty.parts()))
+        raise ValueError(f"penalty: alpha must be finite and not negative, not {given}")
+    # Under an outer `jit`, arithmetic on a concrete JAX array would give a tracer.
+    return alpha if is_traced(alpha) else np.asarray(alpha)

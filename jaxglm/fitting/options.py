@@ -12,8 +12,8 @@ from ..control import is_traced
 from ..derivatives import flat_params
 from ..design.intake import as_numbers
 from ..inference.covariance import check_covariance
-from ..models.derived import kind_of
-from ..models.likelihood import Likelihood
+from ..models.derived import Kind, kind_of
+from ..models.likelihood import Form, Likelihood
 from ..models.model import Model
 from ..penalties import Penalty, strengths_of
 from ..precision import Precision
@@ -67,15 +67,20 @@ def job_for(
         raise ValueError("X has no columns and intercept is False, so there is nothing to fit")
     strengths = strengths_of(options.penalty, columns, precision.cast)
     cov = _covariance(options, form.is_likelihood)
-    kind = None if cov is None else kind_of(likelihood)
+    kind = kind_of(likelihood) if cov is not None or options.firth else None
     check_covariance(cov, form, kind)
-    solver = _solver(options, form.is_likelihood, size)
+    has_l1 = strengths is not None and strengths.l1 is not None
+    likely = form.is_likelihood
+    solver = _l1_solver(options, likely) if has_l1 else _solver(options, likely, size)
+    if options.firth:
+        _check_firth(options, solver, form, kind)
     has_hessian = isinstance(solver, Newton) or cov is not None or size <= _WIDE
-    if has_hessian and size > MOST_PARAMETERS:
-        raise ValueError(
-            f"this fit has {size:,} parameters, so its Hessian would take {size**2 * 8e-9:,.1f} GB; "
-            f"the limit is {MOST_PARAMETERS:,}. Add a penalty, or pass solver=jg.LBFGS() with cov=None"
-        )
+    if has_l1 and not solver.history:
+        has_hessian = False  # but for its working set
+    if has_hessian:
+        _check_size(size, "parameters", "Add a penalty, or pass solver=jg.LBFGS() with cov=None")
+    elif strengths is not None:
+        _check_size(strengths.bare * form.predictors, "unpenalised parameters", "Penalise more")
     descent = None
     if isinstance(solver, GradientDescent):
         layout = descent_layout(form.predictors, columns, intercept)
@@ -112,6 +117,41 @@ def _solver(options: Options, is_likelihood: bool, size: int) -> Solver:
     if options.solver is None and options.penalty is not None and size > _WIDE:
         return LBFGS()
     return check_solver(options.solver)
+
+
+def _l1_solver(options: Options, is_likelihood: bool) -> Solver:
+    solver = check_solver(options.solver)
+    if not is_likelihood:
+        raise ValueError("penalty: this loss is no likelihood, so it takes no L1 term; use Ridge")
+    if not isinstance(solver, Newton) or solver.exact:
+        name = "Newton(exact=True)" if isinstance(solver, Newton) else type(solver).__name__
+        raise ValueError(
+            f"solver: {name} cannot give the exact zeros of an L1 penalty; leave solver out"
+        )
+    return solver
+
+
+def _check_size(size: int, what: str, advice: str) -> None:
+    if size > MOST_PARAMETERS:
+        raise ValueError(
+            f"this fit has {size:,} {what}, so its Hessian would take {size**2 * 8e-9:,.1f} GB; "
+            f"the limit is {MOST_PARAMETERS:,}. {advice}"
+        )
+
+
+def _check_firth(options: Options, solver: Solver, form: Form, kind: Kind | None) -> None:
+    assert kind is not None
+    if options.penalty is not None:
+        raise ValueError("firth=True is a penalty of its own, so it cannot be used with another")
+    if not form.is_likelihood:
+        raise ValueError("firth=True does not apply: this loss is no likelihood")
+    if not isinstance(solver, Newton) or solver.exact:
+        raise ValueError("firth=True needs the default solver, or Newton() without exact=True")
+    if not (kind.classes or (kind.affine and form.size == 1)):
+        raise ValueError(
+            "firth=True needs an expected information, which this model lacks: it has no classes, "
+            "and it has extras or a score that is not affine in y"
+        )
 
 
 def _initial_point(

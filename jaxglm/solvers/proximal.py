@@ -1,0 +1,166 @@
+"""Proximal Newton: each direction leads to the least point of a quadratic plus the L1 term.
+
+The method adds the penalty itself, so what it knows of the loss carries over to another α.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from ..control import loop, pytree, static, when
+from ..linalg import epsilon
+from ..objective import Sums
+from . import search
+from .quadratic import Quadratic, least_point
+from .search import History, Rules, Search
+
+
+@pytree
+class Memory:
+    """What a proximal search knows."""
+
+    point: Array  # the last one accepted
+    loss: Sums  # there, without the penalty
+    quadratic: Quadratic  # about the Hessian, with the L2 term
+    l2: Array  # as it stands in the quadratic
+    unit: Array  # a positive scale for each coordinate's curvature
+    stale: Array
+
+    @classmethod
+    def unknown(cls, point: Array) -> "Memory":
+        zero, identity = jnp.zeros_like(point), jnp.eye(len(point), dtype=point.dtype)
+        loss = Sums(zero.sum(), zero)
+        return cls(point, loss, Quadratic.of(identity), zero, zero + 1, jnp.asarray(True))
+
+
+@pytree
+class Proximal:
+    """An old Hessian serves while each step shrinks to `patience` of the last.
+
+    With `secant`, it gets BFGS updates, each of which costs a new Cholesky factor.
+    """
+
+    rules: Rules
+    l1: Array
+    l2: Array
+    patience: Any
+    least_curvature: Any  # a scale to judge by, where the rows may have none left
+    secant: bool = static()
+
+    def penalty(self, point: Array) -> Array:
+        return self.l1 @ jnp.abs(point) + self.l2 @ point**2 / 2
+
+    def accepts(self, state: Search, sums: Sums) -> Array:
+        return search.falls_enough(state, sums)
+
+    def turn(self, before: Search, state: Search, sums: Sums) -> Search:
+        point, memory = state.point, state.memory
+        loss = Sums(sums.value - self.penalty(point), sums.gradient - self.l2 * point)
+        quadratic = memory.quadratic
+        if self.secant:
+            change = state.gradient - before.gradient
+            quadratic = Quadratic.of(_bfgs(quadratic.matrix, point - before.point, change))
+        stale = memory.stale | (before.length < 1)
+        memory = replace(memory, point=point, loss=loss, quadratic=quadratic, stale=stale)
+        return replace(state, memory=memory)
+
+    def advance(self, problem: Any, state: Search) -> Search:
+        state, moved = _step(self, state, problem.sums(state.trial))
+        return when(moved, lambda state: _direct(self, problem, state), state)
+
+
+def start(point: Array, history: History | None = None, n_iter: Any = 0) -> Search:
+    """A search from `point`, with no Hessian yet."""
+    return search.begin(point, Memory.unknown(point), history, n_iter)
+
+
+def resume(method: Proximal, problem: Any, ended: Search, n_iter: Any = 0) -> Search:
+    """Carry a search on under another penalty. Its first step needs no pass over the rows."""
+    return _direct(method, problem, _resumed(method, ended, n_iter))
+
+
+@jax.jit
+def _resumed(method: Proximal, ended: Search, n_iter: Any) -> Search:
+    memory = ended.memory
+    quadratic = Quadratic.of(memory.quadratic.matrix + jnp.diag(method.l2 - memory.l2))
+    memory = replace(memory, quadratic=quadratic, l2=method.l2)
+    return _step(method, search.begin(memory.point, memory, None, n_iter), memory.loss)[0]
+
+
+@jax.jit
+def _step(method: Proximal, state: Search, loss: Sums) -> tuple[Search, Array]:
+    point = state.trial
+    sums = Sums(loss.value + method.penalty(point), loss.gradient + method.l2 * point)
+    after = search.step(method, state, sums)
+    return after, after.running & (after.n_iter > state.n_iter)
+
+
+def _direct(method: Proximal, problem: Any, state: Search) -> Search:
+    """Aim with the old Hessian, and again with a new one if the old one will not do."""
+
+    def attempt(pair: tuple[Search, Array]) -> tuple[Search, Array]:
+        state, fresh = pair[0], pair[0].memory.stale
+        state = when(fresh, lambda s: _renewed(method, s, problem.hessian(s.point)), state)
+        return _aim(method, state, fresh)
+
+    return loop(lambda pair: pair[1], attempt, (state, state.running))[0]
+
+
+@jax.jit
+def _renewed(method: Proximal, state: Search, hessian: Array) -> Search:
+    """Take a new Hessian in, with the least of a few ridges that makes it positive definite."""
+    free, eps = method.rules.free, epsilon(hessian)
+    matrix = jnp.where(free & free[:, None], hessian, 0) + jnp.diag(method.l2)
+    unit = jnp.abs(jnp.diagonal(matrix))
+    floor = eps**0.25 * jnp.maximum(jnp.abs(jnp.diagonal(hessian)).max(), method.least_curvature)
+    unit = jnp.maximum(unit, jnp.where(floor > 0, floor, 1))
+    # A loss may bend down along coordinates at zero, and that should not slow the others.
+    ridge = unit * jnp.where((state.point == 0) & (method.l1 > 0), 30, 1)
+
+    def fails(share: Array) -> Array:
+        factor = lax.linalg.cholesky(matrix + jnp.diag(share * ridge), symmetrize_input=False)
+        return ~jnp.isfinite(jnp.diagonal(factor)).all() & (share < 1 / eps)
+
+    least = jnp.asarray(eps**0.8, hessian.dtype)
+    share = lax.while_loop(fails, lambda share: jnp.minimum(share**0.5 / 3, 1) + 3 * share, least)
+    quadratic = Quadratic.of(matrix + jnp.diag(2 * share * ridge))
+    memory = replace(state.memory, quadratic=quadratic, l2=method.l2, unit=unit)
+    return replace(state, memory=memory)
+
+
+@jax.jit
+def _aim(method: Proximal, state: Search, fresh: Array) -> tuple[Search, Array]:
+    """Choose the direction, and say whether to do so again with a new Hessian."""
+    rules, memory, point, l1 = method.rules, state.memory, state.point, method.l1
+    target, quadratic, exact = least_point(memory.quadratic, point, state.gradient, l1, rules.free)
+    # Where the optimum is not unique, rounding alone would drive long steps.
+    done = _is_only_rounding(method, state)
+    target = jnp.where(done, point, target)
+    direction, signs = target - point, jnp.sign(point)
+    # Written so that nothing cancels for a coordinate that keeps its sign.
+    slope = (state.gradient + l1 * signs) @ direction + l1 @ (jnp.abs(target) - signs * target)
+    state = search.aim(rules, state, direction, 1 / memory.unit.max(), slope)
+    broken = ~jnp.isfinite(direction).all()
+    slow = broken | (state.size > method.patience * state.last_size)
+    again = slow & ~fresh
+    converged = done | exact & ~again & search.is_negligible(rules, state, fresh)
+    state = replace(state, memory=replace(memory, quadratic=quadratic, stale=again))
+    return when(~again, lambda s: search.settle(rules, s, converged, broken), state), again
+
+
+def _is_only_rounding(method: Proximal, state: Search) -> Array:
+    """Whether the optimality conditions hold as nearly as they can be computed."""
+    point, gradient, l1, unit = state.point, state.gradient, method.l1, state.memory.unit
+    excess = jnp.where(point == 0, jnp.abs(gradient) - l1, jnp.abs(gradient + l1 * jnp.sign(point)))
+    return (excess <= 4 * epsilon(point) * (l1 + unit * jnp.abs(point).max())).all()
+
+
+def _bfgs(matrix: Array, step: Array, change: Array) -> Array:
+    """The BFGS update, unless the step was nothing or the curvature along it is far off."""
+    expected = matrix @ step
+    old, new = step @ expected, step @ change
+    update = jnp.outer(change, change) / new - jnp.outer(expected, expected) / old
+    return matrix + jnp.where((new > old / 5) & (new < old * 5), update, 0)
