@@ -77,7 +77,7 @@ class Interval:
     lower: Any
     upper: Any
     df_resid: Any  # of the t distribution, or None for the normal
-    labels: Labels = static(default=Labels())  # noqa: RUF009
+    labels: Labels = static(default=Labels())
 
     @property
     def pvalue(self) -> Any:

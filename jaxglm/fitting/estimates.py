@@ -10,6 +10,7 @@ import numpy as np
 
 from ..control import is_traced
 from ..inference.distributions import critical_value, two_sided
+from ..masking import root_of
 from ..models.likelihood import Form, Likelihood
 from ..models.model import Model
 from ..solvers.search import History
@@ -163,7 +164,8 @@ class Estimates:
     @property
     def _errors(self) -> Any:
         cov: Any = self.estimate.cov
-        return namespace(cov).sqrt(cov.diagonal(axis1=-2, axis2=-1))
+        variances = cov.diagonal(axis1=-2, axis2=-1)
+        return root_of(variances) if isinstance(cov, jax.Array) else np.sqrt(variances)
 
     @property
     def _statistics(self) -> Any:

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -14,7 +15,9 @@ from ..analysis.profile import Profile
 from ..analysis.reports import Interval
 from ..control import is_traced
 from ..inference import goodness
+from ..masking import guarded
 from ..models.derived import Kind, kind_of
+from ..models.likelihood import Likelihood
 from ..precision import Precision
 from .description import Description, Record
 from .estimates import Estimates, namespace
@@ -229,13 +232,20 @@ class Fit(Estimates):
 
     def _summed(self, name: str) -> Any:
         record = needs.record(self, name)
-        with record.precision.scope():
+        precision, kind = record.precision, self.kind
+
+        def summed(likelihood: Likelihood, fitted: goodness.Fitted) -> Array:
             if name == "deviance":
-                value = goodness.deviance(self.likelihood, self.kind, record.fitted)
-            else:
-                deviance = record.precision.cast(self.deviance) if self._form.dispersion else None
-                value = goodness.loglik(self.likelihood, record.fitted, deviance)
-            return record.precision.deliver(value)
+                return goodness.deviance(likelihood, kind, fitted)
+            deviance = (
+                goodness.deviance(likelihood, kind, fitted) if self._form.dispersion else None
+            )
+            return goodness.loglik(likelihood, fitted, deviance)
+
+        with precision.scope():
+            if precision.traced:  # a failed fit must not poison the inputs that others share
+                summed = partial(guarded, jnp.isfinite(self.estimate.finite).all(), summed)
+            return precision.deliver(summed(self.likelihood, record.fitted))
 
     def _remembered(self, name: str, compute: Callable[[], Any]) -> Any:
         known = vars(self)

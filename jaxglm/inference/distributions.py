@@ -1,4 +1,4 @@
-"""Reference distributions. `df` is the residual degrees of freedom, or None for a known dispersion."""
+"""Reference distributions. `df` is that of the dispersion's estimate, or None if it is known."""
 
 from collections.abc import Callable
 from functools import partial

@@ -1,5 +1,6 @@
 """The log-likelihood and the deviance, as R defines them. They need η but no X."""
 
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from ..masking import counted
 from ..models.derived import Kind
 from ..models.likelihood import Form, Likelihood
 from ..models.saturated import saturated_nll
@@ -54,7 +56,8 @@ def unit_deviances(likelihood: Likelihood, kind: Kind, fitted: Fitted) -> Array:
         gap = likelihood.nll(u, y) - saturated_nll(likelihood, kind, u, y)
         return 2 * jnp.where(gap < 0, 0, gap)  # a perfect fit can round to just below zero
 
-    return fitted.weights * over_rows(row, fitted.weights != 0, likelihood, fitted.local, fitted.y)
+    keep = counted(fitted.weights, _could_count, replace(likelihood, constant=None), fitted)
+    return fitted.weights * over_rows(row, keep, likelihood, fitted.local, fitted.y)
 
 
 @partial(jax.jit, static_argnums=1)
@@ -71,7 +74,7 @@ def loglik(likelihood: Likelihood, fitted: Fitted, deviance: Array | None) -> Ar
 
 def loglik_at(likelihood: Likelihood, fitted: Fitted, dispersion: Array | float) -> Array:
     """The log-likelihood of these rows at a given dispersion."""
-    keep, w = fitted.weights != 0, fitted.weights
+    keep, w = counted(fitted.weights, _could_count, likelihood, fitted), fitted.weights
 
     def row(shared: tuple[Likelihood, Array], u: Array, y: Array) -> Array:
         (likelihood, dispersion), u, weight = shared, u[:-1], u[-1]
@@ -92,8 +95,18 @@ def sample_size(likelihood: Likelihood, fitted: Fitted) -> Array:
     return jnp.where(_weight_repeats(likelihood, lax.stop_gradient(y)), w.sum(), (w != 0).sum())
 
 
+def _could_count(likelihood: Likelihood, fitted: Fitted) -> Array:
+    def row(u: Array, y: Array) -> Array:
+        zero = jnp.zeros((), y.dtype)
+        constant = zero if likelihood.constant is None else likelihood.constant(y, zero, zero + 1)
+        parts = u.sum() + likelihood.nll(u, y) + likelihood.score(u, y).sum() + constant
+        return jnp.isfinite(parts) & likelihood.allows(y)
+
+    return jax.vmap(row, (-1, 0))(fitted.local, fitted.y)
+
+
 def _weight_repeats(likelihood: Likelihood, y: Array) -> Array:
-    """Whether a weight of two is two rows, as for gamma, or halves the variance, as for Gaussian."""
+    """Whether a weight of two is two rows, as for gamma, and not half the variance (Gaussian)."""
     assert likelihood.constant is not None
     one = jnp.ones((), y.dtype)
     once, twice = (likelihood.constant(y, weight * one, one / 3) for weight in (1, 2))

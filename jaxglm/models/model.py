@@ -204,7 +204,11 @@ class Model:
     def traced(self, precision: Precision = HOST) -> Likelihood:
         """The model's functions as they stand now, in one float type."""
         x64 = jax.config.jax_enable_x64 if precision.traced else precision.dtype == np.float64
-        return (_kept_trace if self.pure else stage)(self, precision.dtype, x64)
+        likelihood = (_kept_trace if self.pure else stage)(self, precision.dtype, x64)
+        if precision.spread is None:
+            return likelihood
+        with precision.scope():  # the functions may close over arrays on another mesh
+            return precision.adopt(likelihood)
 
     def _local(self, precision: Precision, eta: Any, has_axis: bool, extra: Any) -> Array:
         """η and the extras joined along a last axis."""
