@@ -1,6 +1,6 @@
 """Regression models on JAX, each one only its negative log-likelihood."""
 
-from . import special
+from . import plot, special
 from .analysis.nested import anova, lr_test, score_test
 from .analysis.wald import wald_test
 from .checking.entry import check, check_function, derive
@@ -55,6 +55,7 @@ __all__ = [
     "nll",
     "ordinal",
     "perceptron",
+    "plot",
     "poisson",
     "quasibinomial",
     "quasipoisson",

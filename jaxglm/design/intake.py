@@ -112,7 +112,9 @@ def take_new(
         return Data(X, np.zeros(n, bool), None, as_offset(offset, n, predictors), None, index), None
     X, missing, own_offset = encoder.encode(X, read_offset=offset is None)
     n = X.shape[0]
-    offset = as_offset(own_offset if offset is None else offset, n, predictors)
+    if own_offset is not None:
+        offset = np.zeros((n, predictors)) if missing.all() else own_offset
+    offset = as_offset(offset, n, predictors)
     return Data(X, np.zeros(n, bool), None, offset, None, index, coding), missing
 
 

@@ -52,8 +52,10 @@ class Page:
 
     def text(self) -> str:
         rows = [[printable(cell) for cell in row] for row in (self.header, *self.rows)]
-        if any(len(row) == 1 for row in rows[1:2]):
-            rows = [row if len(row) == 1 else ["  " + row[0], *row[1:]] for row in rows]
+        under_heading = False
+        for row in rows:
+            under_heading |= len(row) == 1
+            row[0] = "  " * (under_heading and len(row) > 1) + row[0]
         header, *body = _aligned(rows, self.numeric)
         rule = "-" * max(map(_width, (header, *body)))
         facts = _aligned([[label, printable(value)] for label, value in self.facts], [False] * 2)

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..analysis.naming import flat_names
 from ..inference.distributions import critical_value
 from ..status import Status
 
@@ -37,7 +38,7 @@ def parameter_table(fit: "Fit", level: float) -> dict[str, np.ndarray]:
     if np.ndim(fit.params) > len(fit.shape) + 1:
         predictors = [name for name in fit.description.predictor_names for _ in fit.names]
         table["predictor"] = np.array(predictors + [EXTRA] * extras, object)
-    table["term"] = np.array([*fit.names * k, *extra_names(fit)], object)
+    table["term"] = np.array([*fit.names * k, *flat_names(fit)[end:]], object)
     table["estimate"] = estimate = column(fit.flat)
     if fit.estimate.cov is not None:
         errors = np.sqrt(column(np.diagonal(fit.estimate.cov, axis1=-2, axis2=-1)))
@@ -57,17 +58,8 @@ def parameter_table(fit: "Fit", level: float) -> dict[str, np.ndarray]:
     return table
 
 
-def extra_names(fit: "Fit") -> list[str]:
-    """A name for each number among the extras."""
-    return [
-        f"{name}{list(index) if index else ''}"
-        for name, shape in fit.likelihood.form.extra_shapes
-        for index in np.ndindex(shape)
-    ]
-
-
 def full_names(table: dict[str, np.ndarray]) -> list[str]:
     """Names that tell the rows apart without headings."""
     if "predictor" not in table:
         return list(table["term"])
-    return [f"{p}: {term}" for p, term in zip(table["predictor"], table["term"], strict=True)]
+    return [f"{p}:{term}" for p, term in zip(table["predictor"], table["term"], strict=True)]
