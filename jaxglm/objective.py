@@ -6,16 +6,16 @@ With η = Xθ, the gradient is Xᵀs and the Hessian XᵀWX, where s and W are `
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from .control import pytree
 from .design.basis import Basis
 from .design.rows import Rows
+from .masking import counted, detached_unless
 from .models.likelihood import Likelihood
 
 
@@ -86,8 +86,7 @@ class Objective:
 
     def gradient(self, point: Array) -> Array:
         """The gradient, to be differentiated in turn, in the point or in any input."""
-        block = self.rows.whole()
-        summed = _first_order(block, self.terms, point, keep=usable(block, self.terms, point))
+        summed = _first_order(self.rows.whole(), self.terms, point)
         gradient = _mean(self.terms, summed, point, None).gradient
         # Away from zero the L1 term is smooth, and coordinates at zero are outside the frame.
         return gradient if self.terms.l1 is None else gradient + self.terms.l1 * jnp.sign(point)
@@ -111,28 +110,18 @@ def over_rows(fn: Callable[..., Any], keep: Array, shared: Any, u: Array, y: Arr
     """
 
     def row(keep: Array, u: Array, y: Array) -> Any:
-        inputs = jax.tree.map(partial(_detached_unless, keep), (shared, u, y))
+        inputs = detached_unless(keep, (shared, u, y))
         return jax.tree.map(lambda out: jnp.where(keep, out, 0), fn(*inputs))
 
     return jax.vmap(row, in_axes=(0, -1, 0), out_axes=-1)(keep, u, y)
 
 
-def weighted(
-    fn: Callable[..., Any], block: Rows, terms: Terms, point: Array, keep: Array | None = None
-) -> tuple[Rows, Any]:
+def weighted(fn: Callable[..., Any], block: Rows, terms: Terms, point: Array) -> tuple[Rows, Any]:
     """The centred block, and `fn(terms, u, y)` for each of its rows, times the row's weight."""
-    keep = block.weights != 0 if keep is None else keep
+    keep = counted(block.weights, sound_rows, block, terms, point)
     block = terms.basis.adopt(block, keep)
     results = over_rows(fn, keep, terms, terms.basis.local(block, point), block.y)
     return block, jax.tree.map(lambda result: result * block.weights, results)
-
-
-def usable(block: Rows, terms: Terms, point: Array) -> Array:
-    """The rows that count, and those of weight zero that could.
-
-    The latter add nothing, but a derivative with respect to their weight is not zero.
-    """
-    return (block.weights != 0) | sound_rows(*lax.stop_gradient((block, terms, point)))
 
 
 def sound_rows(block: Rows, terms: Terms, point: Array) -> Array:
@@ -153,27 +142,12 @@ def row_curvature(terms: Terms, u: Array, y: Array) -> Array:
     return jax.hessian(terms.row_loss)(u, y)
 
 
-@jax.custom_jvp
-def _detached_unless(keep: Array, value: Array) -> Array:
-    return value
-
-
-@_detached_unless.defjvp
-def _(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
-    (keep, value), (_, tangent) = primals, tangents
-    if tangent.dtype != jax.dtypes.float0:
-        tangent = jnp.where(keep, tangent, 0)
-    return _detached_unless(keep, value), tangent
-
-
 def _loss_and_score(terms: Terms, u: Array, y: Array) -> tuple[Array, Array]:
     return jax.value_and_grad(terms.row_loss)(u, y)
 
 
-def _first_order(
-    block: Rows, terms: Terms, point: Array, frame: None = None, keep: Array | None = None
-) -> Sums:
-    block, (losses, scores) = weighted(_loss_and_score, block, terms, point, keep)
+def _first_order(block: Rows, terms: Terms, point: Array, frame: None = None) -> Sums:
+    block, (losses, scores) = weighted(_loss_and_score, block, terms, point)
     return Sums(losses.sum(), terms.basis.pull(block, scores))
 
 

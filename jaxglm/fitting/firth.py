@@ -69,7 +69,7 @@ def firth_attempt(job: Job, rows: Any, rank: Rank, attempt: Attempt) -> Attempt:
     return concluded(attempt, state.solution, origin.root)
 
 
-def differentiable(problem: Adjusted, point: Array, converged: Array) -> Array:
+def differentiable(problem: Adjusted, point: Array) -> Array:
     """`point`, as the function of `problem` that keeps the adjusted score zero."""
     frame = problem.frame
 
@@ -79,7 +79,7 @@ def differentiable(problem: Adjusted, point: Array, converged: Array) -> Array:
 
     def tangent_solve(times: Any, vector: Array) -> Array:
         slopes = jax.jacfwd(times)(jnp.zeros_like(vector))
-        return jnp.linalg.solve(slopes, vector) * jnp.where(converged, 1, jnp.nan)
+        return jnp.linalg.solve(slopes, vector)
 
     return point + frame @ lax.custom_root(equations, 0 * point, lambda _, z: z, tangent_solve)
 

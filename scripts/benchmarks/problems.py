@@ -1,0 +1,29 @@
+"""Seeded regression problems. This module needs only NumPy, so that cold starts can use it."""
+
+import numpy as np
+
+
+def regression(
+    family: str, n: int, p: int, classes: int = 5, seed: int = 0
+) -> tuple[np.ndarray, np.ndarray]:
+    """Columns that all correlate at one half, and a response that they explain in part."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n, p))
+    X += rng.standard_normal((n, 1))
+    if family == "softmax":
+        logits = X @ rng.normal(size=(p, classes)) / np.sqrt(p)
+        return X, np.argmax(logits + rng.gumbel(size=(n, classes)), axis=1)
+    eta = X @ rng.normal(size=p) / np.sqrt(p) - 0.3
+    if family == "poisson":
+        return X, rng.poisson(np.exp(eta / 2)).astype(float)
+    return X, (rng.logistic(size=n) < eta).astype(float)
+
+
+def awkward(X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Sorted by outcome, unscaled, column-major, and with a dummy that has forty ones."""
+    rng = np.random.default_rng(1)
+    order = np.argsort(y)
+    X = np.asfortranarray(X[order] * 10 ** rng.uniform(-1, 3, X.shape[1]))
+    X[:, -1] = 0
+    X[rng.choice(len(y), 40, replace=False), -1] = 1
+    return X, y[order]
