@@ -3,12 +3,15 @@
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
+from ..meshes import Spread
 from ..precision import Precision
 from .intake import Data
-from .matrix import Dense, aligned_zeros, share
+from .matrix import Dense, aligned_zeros
 from .rows import Rows, block_size_for
+from .strided import in_place
 
 # Up to this many numbers, X is copied and padded, and a fit is one compiled program.
 _SMALL = 2**20
@@ -21,27 +24,24 @@ def place(data: Data, precision: Precision) -> Rows:
         None if v is None else precision.cast(v) for v in (data.y, data.weights, data.offset)
     ]
     vectors.append(data.cluster)
-    is_array = isinstance(X, np.ndarray | jax.Array)
-    on_cpu = jax.default_backend() == "cpu"
-    # A tracer does not show an automatic sharding, and a loop over blocks would gather it.
-    spread = jax.device_count() > 1 if precision.traced else _is_sharded(*data.arrays)
+    if precision.spread is not None:
+        return _on_mesh(precision.spread, _matrix(X, precision, n), vectors)
+    on_cpu = _platform(precision) == "cpu"
     small = n * max(p, 8) <= _SMALL
-    pad = small and not (precision.traced or spread)
-    size = bucket(n) if pad else n
-    if pad:
+    size = bucket(n) if small and not precision.traced else n
+    if small and not precision.traced:
         vectors[1] = np.ones(n, precision.dtype) if vectors[1] is None else vectors[1]
         vectors = [None if v is None else _padded(v, size, v.dtype) for v in vectors]
-        matrix = Dense(_padded(X, size, precision.dtype)) if is_array else None
-    elif isinstance(X, np.ndarray) and on_cpu and not precision.traced and _is_readable(X):
-        matrix = share(X)
-    else:
-        matrix = Dense(X if isinstance(X, jax.Array) else precision.cast(X)) if is_array else None
-    matrix = matrix or X.placed(precision.dtype, size)
-    block_size = None if spread else block_size_for(size, matrix.row_size, on_cpu)
+        X = _padded(X, size, precision.dtype) if isinstance(X, np.ndarray | jax.Array) else X
+    is_shared = isinstance(X, np.ndarray) and on_cpu and not (small or precision.traced)
+    matrix = in_place(X) if is_shared and X.size and X.itemsize <= 8 else _matrix(X, precision, size)
+    # A tracer does not show an Auto sharding, and a loop over blocks would gather the rows.
+    may_be_sharded = precision.traced and jax.device_count() > 1
+    block_size = None if may_be_sharded else block_size_for(size, matrix.row_size, on_cpu)
     threaded = on_cpu and not (small or precision.traced) and block_size is not None
     rows = Rows(matrix, *vectors, block_size=block_size, threaded=threaded)
     # Large arrays are transferred once, not at each pass.
-    return rows if small or precision.traced or spread else jax.device_put(rows)
+    return rows if small or precision.traced else jax.device_put(rows)
 
 
 def bucket(n: int) -> int:
@@ -50,15 +50,26 @@ def bucket(n: int) -> int:
     return -(-n // step) * step
 
 
+def _matrix(X: Any, precision: Precision, size: int) -> Any:
+    if isinstance(X, jax.Array):
+        return Dense(precision.adopt(X))
+    return Dense(precision.cast(X)) if isinstance(X, np.ndarray) else X.placed(precision.dtype, size)
+
+
+def _on_mesh(spread: Spread, matrix: Any, vectors: list[Any]) -> Rows:
+    """All rows as one block, which XLA splits as they are split."""
+    y, weights, offset, cluster = jax.tree.map(spread.inward, vectors)
+    if weights is None:
+        weights = jnp.ones_like(y if y.ndim == 1 else y[:, 0])
+    matrix = Dense(spread.inward(matrix.values)) if isinstance(matrix, Dense) else matrix
+    return Rows(matrix, y, weights, offset, cluster)
+
+
+def _platform(precision: Precision) -> str:
+    return jax.default_backend() if precision.device is None else precision.device.platform
+
+
 def _padded(array: Any, size: int, dtype: Any) -> np.ndarray:
     padded = aligned_zeros((size, *array.shape[1:]), dtype)
     padded[: len(array)] = array
     return padded
-
-
-def _is_sharded(*arrays: Any) -> bool:
-    return any(isinstance(a, jax.Array) and len(a.sharding.device_set) > 1 for a in arrays)
-
-
-def _is_readable(X: np.ndarray) -> bool:
-    return X.dtype.isnative and X.dtype.itemsize <= 8 and X.flags.aligned and X.size > 0
