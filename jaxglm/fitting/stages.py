@@ -18,6 +18,7 @@ from ..solvers.implicit import stationary
 from ..solvers.search import History
 from ..status import Status
 from . import firth
+from .attempts import attempt_for, has_own_stages
 from .careful import second_attempt
 from .job import Attempt, Job, terms_of, unpenalised
 from .ordinary import first_attempt
@@ -45,8 +46,8 @@ def estimate(job: Job, rows: Any) -> tuple[Estimate, Array | None]:
     """Fit, and give η too if the rows are in memory."""
     if job.settings.traced:
         return _traced(job, rows)
-    if not isinstance(rows, Rows) or (rows.threaded and job.descent is None):
-        attempt = first_attempt(job, rows)
+    if not isinstance(rows, Rows) or has_own_stages(job) or (rows.threaded and job.descent is None):
+        attempt = attempt_for(job, rows)
     else:
         # One dispatch, on the bet that the data is ordinary.
         attempt, result = _at_once(job, rows)
@@ -99,7 +100,9 @@ def _traced(job: Job, rows: Rows) -> tuple[Estimate, Array]:
 
 def solved(job: Job, rows: Rows) -> Attempt:
     """Both attempts, for traced rows."""
-    first = first_attempt(job, rows)
+    first = attempt_for(job, rows)
+    if job.strengths is not None and job.strengths.l1 is not None:
+        return first  # it is never troubled
     care = partial(second_attempt, *lax.stop_gradient((job, rows)))
     last = when(first.troubled, care, lax.stop_gradient(first))
     if job.descent:
@@ -112,7 +115,7 @@ def _at_optimum(attempt: Attempt, job: Job, rows: Rows) -> tuple[Estimate, Array
     terms = terms_of(job, attempt.terms.basis, rows.whole().weights.sum())
     objective, point = Objective(rows, terms), attempt.solution.point
     if job.settings.firth:
-        point = firth.differentiable(firth.adjusted(job, objective, attempt), point, True)
+        point = firth.differentiable(firth.adjusted(job, objective, attempt), point)
     else:
         point = stationary(objective, point, attempt.frame)
     solution = replace(attempt.solution, point=point)
