@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,14 +18,12 @@ from ..inference import goodness
 from ..masking import guarded
 from ..models.derived import Kind, kind_of
 from ..models.likelihood import Likelihood
+from ..output.summary import Summary, has_numbers, summarise
 from ..precision import Precision
 from .description import Description, Record
 from .estimates import Estimates, namespace
 from .prediction import predict
 from .stages import Estimate
-
-if TYPE_CHECKING:
-    from ..output.summary import Summary
 
 
 class Totals(NamedTuple):
@@ -74,6 +72,12 @@ class Fit(Estimates):
     def null_deviance(self) -> Any:
         """The deviance of the model with no columns, but the same offset and weights."""
         return self._remembered("null_deviance", lambda: null.null_deviance(self))
+
+    @property
+    def row_labels(self) -> Any:
+        """Which input row each residual and fitted value is of: its pandas label, or position."""
+        data = needs.record(self, "row_labels").data
+        return np.arange(data.X.shape[0]) if data.row_labels is None else data.row_labels
 
     @property
     def linear_predictor(self) -> Any:
@@ -167,10 +171,8 @@ class Fit(Estimates):
         """A JAX function `fn(params, **extra)` at the estimates, with its standard errors."""
         return wald.delta_method(self, fn, level)
 
-    def summary(self, level: float = 0.95) -> "Summary":
+    def summary(self, level: float = 0.95) -> Summary:
         """The coefficient table and the fit's statistics, as text, HTML, LaTeX or a frame."""
-        from ..output.summary import summarise  # the output layer builds on this one
-
         return summarise(self, level)
 
     def __getitem__(self, index: Any) -> "Fit":
@@ -181,12 +183,10 @@ class Fit(Estimates):
         return jax.tree.map(lambda leaf: leaf[index], self)
 
     def __repr__(self) -> str:
-        return (
-            f"Fit({self.model.name}, traced)" if is_traced(self.estimate) else str(self.summary())
-        )
+        return str(self.summary()) if has_numbers(self) else f"Fit({self.model.name}, traced)"
 
     def _repr_html_(self) -> str | None:
-        return None if is_traced(self.estimate) else self.summary().html()
+        return self.summary().html() if has_numbers(self) else None
 
     def tree_flatten(self) -> tuple[tuple[Any, ...], Description]:
         # The rows do not travel, so what needs them is computed now. Under jit it is dropped
