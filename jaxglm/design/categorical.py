@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from ..control import pytree, static
-from .matrix import Dense, Matrix, share
+from .matrix import Dense, Matrix, Transposed, share
 from .tiers import least_block
 
 Span = tuple[int, int]
@@ -47,6 +47,15 @@ class Mixed:
         rows, columns = key if isinstance(key, tuple) else (key, None)
         picked = replace(self, numeric=self.numeric[rows], codes=self.codes[rows])
         return picked if columns is None else picked._columns(np.arange(self.shape[1])[columns])
+
+    def toarray(self) -> np.ndarray:
+        """The matrix spelled out."""
+        X = np.zeros(self.shape, self.dtype)
+        X[:, list(self.numeric_at)] = self.numeric
+        for codes, (start, _) in zip(self.codes.T, self.factor_at, strict=True):
+            rows = np.flatnonzero(codes >= 0)
+            X[rows, start + codes[rows]] = 1
+        return X
 
     def placed(self, dtype: np.dtype, rows: int) -> "Coded":
         numeric, codes = _held(self.numeric, dtype, rows, 0), _held(self.codes, np.int32, rows, -1)
@@ -111,7 +120,7 @@ class Coded:
 
     def centred(self, center: Array, keep: Array) -> "Coded":
         numeric = self.numeric.centred(center[self._numeric_at], keep)
-        codes = Dense(jnp.where(keep[:, None], self.codes.values, -1))
+        codes = Transposed(jnp.where(keep, _by_column(self.codes), -1))
         return replace(self, numeric=numeric, codes=codes)
 
     def matmul(self, coefs: Array) -> Array:
@@ -125,8 +134,10 @@ class Coded:
         return self._joined([self.numeric.rmatmul(vectors), *self._level_sums(vectors)])
 
     def gram(self, weights: Array) -> Array:
-        weighted = self.numeric.values.astype(weights.dtype).T * weights
-        sums = self._level_sums(jnp.vstack([weights, weighted]))
+        # A narrower type would be no faster here, and a long running sum would lose digits in it.
+        numeric = _by_column(self.numeric)
+        weights = weights.astype(numeric.dtype)
+        sums = self._level_sums(jnp.vstack([weights, numeric * weights]))
         parts = {(0, 0): self.numeric.gram(weights)}
         for j, summed in enumerate(sums, 1):
             parts[j, j], parts[0, j] = jnp.diag(summed[0]), summed[1:]
@@ -152,7 +163,7 @@ class Coded:
     @property
     def _bins(self) -> list[Array]:
         """Each factor's codes, moved up so that the rows with no column fall in bin zero."""
-        return [self.codes.values[:, j] + 1 for j in range(len(self.factor_at))]
+        return list(_by_column(self.codes) + 1)
 
     def _level_sums(self, vectors: Array) -> list[Array]:
         """For each factor, (k, rows) summed to (k, levels)."""
@@ -166,6 +177,10 @@ class Coded:
         at = np.concatenate([self._numeric_at, *(s + np.arange(w) for s, w in self.factor_at)])
         joined = jnp.concatenate(parts, axis=-1)
         return joined if (np.diff(at) > 0).all() else joined[..., np.argsort(at).astype(np.int32)]
+
+
+def _by_column(block: Dense | Transposed) -> Array:
+    return block.values if isinstance(block, Transposed) else block.values.T
 
 
 def _held(array: np.ndarray, dtype: Any, rows: int, fill: int) -> Matrix:

@@ -56,6 +56,10 @@ class Sparse:
         rows, columns = key if isinstance(key, tuple) else (key, None)
         return from_scipy(self.csr[rows] if columns is None else self.csr[rows][:, columns])
 
+    def toarray(self) -> np.ndarray:
+        """The matrix spelled out."""
+        return self.csr.toarray()
+
     def placed(self, dtype: np.dtype, rows: int) -> "Compressed":
         bounds = np.pad(self.csr.indptr, (0, rows - self.shape[0]), mode="edge")
         count, lengths = int(bounds[-1]), np.diff(bounds)
@@ -156,7 +160,7 @@ class Band:
 
     def add_half_gram(self, half: Array, weights: Array) -> Array:
         """Add a matrix H for which H + Hᵀ is this band's XᵀWX."""
-        values, (size, width) = self.values.astype(half.dtype), self.values.shape
+        values, (size, width) = self.values, self.values.shape
         if width >= _FULL * len(half):
             dense = jnp.zeros((size, len(half)), half.dtype)
             dense = dense.at[jnp.arange(size)[:, None], self.columns].add(values)
@@ -179,6 +183,11 @@ class Banded:
     bands: tuple[Band, ...]
     shape: tuple[int, int] = static()
 
+    def window(self, start: Any, size: int) -> "Banded":
+        # Descent reads each of its batches again, and always whole.
+        assert size == self.shape[0]
+        return self
+
     def centred(self, center: Array, keep: Array) -> "Banded":
         bands = (replace(b, values=jnp.where(b.own(keep), b.values, 0)) for b in self.bands)
         return replace(self, bands=tuple(bands))
@@ -194,6 +203,8 @@ class Banded:
         return _each(lambda v: self._column_sums(lambda b: b.values * b.own(v)), vectors)
 
     def gram(self, weights: Array) -> Array:
+        # A narrower type would be no faster here, and a long running sum would lose digits in it.
+        weights = weights.astype(self.bands[0].values.dtype)
         half = jnp.zeros((self.shape[1],) * 2, weights.dtype)
         half = reduce(lambda half, band: band.add_half_gram(half, weights), self.bands, half)
         return half + half.T
