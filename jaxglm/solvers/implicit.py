@@ -26,6 +26,7 @@ def stationary(problem: Any, point: Array, frame: Array) -> Array:
 
 
 @partial(stationary.defjvp, symbolic_zeros=True)
+@jax.default_matmul_precision("highest")  # a rule is traced after the call's scope has ended
 def _(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Array, Array]:
     problem, _, frame = primals
     # The rule calls the function itself, so that it can be differentiated again.
