@@ -7,6 +7,8 @@ from .checking.entry import check, check_function, derive
 from .derivatives import gradient, hessian, newton_step, nll
 from .fitting.fit import fit
 from .fitting.many import fit_many
+from .fitting.path import path
+from .fitting.path_result import Path
 from .fitting.result import Fit
 from .fitting.stream import fit_stream
 from .formula.entry import glm
@@ -30,6 +32,7 @@ __all__ = [
     "Lasso",
     "Model",
     "Newton",
+    "Path",
     "Ridge",
     "Status",
     "anova",
@@ -54,6 +57,7 @@ __all__ = [
     "newton_step",
     "nll",
     "ordinal",
+    "path",
     "perceptron",
     "plot",
     "poisson",

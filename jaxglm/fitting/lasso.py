@@ -50,9 +50,7 @@ def break_ground(job: Job, rows: Any) -> tuple[Ground, Progress]:
     return ground, Progress(solution, Objective(rows, terms).sums(ground.start).gradient)
 
 
-def lasso_from(
-    job: Job, rows: Any, ground: Ground, progress: Progress
-) -> tuple[Attempt, Progress]:
+def lasso_from(job: Job, rows: Any, ground: Ground, progress: Progress) -> tuple[Attempt, Progress]:
     """Fit from a start, which may be the solution for another α."""
     objective, method = Objective(rows, ground.terms), _method(job, ground)
     progress = solve(method, objective, progress)
