@@ -60,3 +60,14 @@ def either(flag: Any, first: Callable[[], State], second: Callable[[], State]) -
 def select(flag: Any, first: State, second: State) -> State:
     """`jnp.where` over two pytrees of one structure."""
     return jax.tree.map(lambda a, b: jnp.where(flag, a, b), first, second)
+
+
+@jax.custom_batching.custom_vmap
+def least_in_batch(value: Any) -> Any:
+    """The value itself, or under vmap the least of all members', which they can then share."""
+    return value
+
+
+@least_in_batch.def_vmap
+def _(size: int, batched: list[bool], value: Any) -> tuple[Any, bool]:
+    return least_in_batch(value.min(axis=0) if batched[0] else value), False

@@ -61,10 +61,10 @@ def inverse_root(matrix: Array, free: Array) -> Array:
     return jnp.where(free, root, 0)
 
 
-def downhill_root(matrix: Array, free: Array) -> tuple[Array, Array]:
-    """A root that always exists, and whether the matrix was positive definite.
+def downhill_root(matrix: Array, free: Array, mend: bool = True) -> tuple[Array, Array]:
+    """A root, and whether the matrix was positive definite.
 
-    Where it is not, its eigenvalues count by their size, so −R Rᵀ g still points downhill.
+    If not, `mend` counts its eigenvalues by their size, so −R Rᵀ g still points downhill.
     """
 
     def from_eigenvalues(_: Array) -> Array:
@@ -78,7 +78,7 @@ def downhill_root(matrix: Array, free: Array) -> tuple[Array, Array]:
 
     root = inverse_root(matrix, free)
     definite = jnp.isfinite(root).all()
-    return when(~definite & jnp.isfinite(matrix).all(), from_eigenvalues, root), definite
+    return when(mend and ~definite & jnp.isfinite(matrix).all(), from_eigenvalues, root), definite
 
 
 def moving(frame: Array) -> Array:

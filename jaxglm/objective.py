@@ -6,14 +6,16 @@ With η = Xθ, the gradient is Xᵀs and the Hessian XᵀWX, where s and W are `
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from .control import pytree
+from .control import is_traced, least_in_batch, pytree
 from .design.basis import Basis
+from .design.framing import in_frame
 from .design.rows import Rows
 from .masking import counted, detached_unless
 from .models.likelihood import Likelihood
@@ -35,12 +37,9 @@ class Barrier:
     width: Array
     strength: Array
 
-    def gaps(self, eta: Array) -> Array:
-        """The distances to the lower and the upper edge, in widths."""
-        return jnp.stack([eta - self.edges[0], self.edges[1] - eta]) / self.width
-
     def __call__(self, eta: Array) -> Array:
-        t = jnp.where(self.gaps(eta) < 1, self.gaps(eta), 1)
+        gaps = jnp.stack([eta - self.edges[0], self.edges[1] - eta]) / self.width
+        t = jnp.where(gaps < 1, gaps, 1)
         # −log t, less the parabola that makes it vanish to second order at t = 1.
         return self.strength * jnp.sum(2 * t - t**2 / 2 - 1.5 - jnp.log(t))
 
@@ -71,15 +70,17 @@ class Objective:
     def sums(self, point: Array, hessian: bool = False, frame: Array | None = None) -> Sums:
         """One pass over the rows. With a frame F, the Hessian is FᵀHF."""
         fn = _second_order if hessian else _first_order
-        return _mean(self.terms, self.rows.total(fn, self.terms, point, frame), point, frame)
+        summed = in_frame(self.rows, frame, partial(self.rows.total, fn, self.terms, point))
+        return _mean(self.terms, summed, point, frame)
 
     def hessian(self, point: Array, frame: Array | None = None) -> Array:
         """The Hessian alone."""
-        summed = self.rows.total(_curvature, self.terms, point, frame)
+        summed = in_frame(self.rows, frame, partial(self.rows.total, _curvature, self.terms, point))
         return _mean_hessian(self.terms, summed, frame)
 
     def rough_hessian(self, point: Array, stride: Array) -> Array:
         """The Hessian from one block in every `stride`, multiplied in float32."""
+        stride = least_in_batch(jnp.maximum(stride, 1)) if is_traced(stride) else stride
         rows = replace(self.rows, stride=stride) if isinstance(self.rows, Rows) else self.rows
         summed, weight = rows.total(_rough_curvature, self.terms, point)
         return _mean_hessian(replace(self.terms, total_weight=weight), summed, None)

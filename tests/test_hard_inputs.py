@@ -145,7 +145,7 @@ YEARS = np.arange(1961.0, 2021)[:, None]
         lambda X, y: (X, np.round(1e14 * (y + 0.5))),
         lambda X, y: (
             with_group(X, 30),
-            np.where(np.arange(60) < 30, y, np.round(1e12 * np.exp(X[:, 0]))),
+            np.where(np.arange(60) < 30, y, np.round(1e12 * np.exp(X[:, 0] + X[:, 1]))),
         ),
         lambda X, y: ((X * 1e9).astype(np.int64), y.astype(np.int8)),
         lambda X, y: ((X / 100 + 512).astype(np.float32), y.astype(np.float32)),

@@ -16,6 +16,9 @@ from ..control import pytree, static
 from ..linalg import epsilon
 from .rows import Rows
 
+# A framed product holds about this many entries of XF at a time.
+_IMAGES = 2**22
+
 
 @pytree
 class Basis:
@@ -98,20 +101,22 @@ class Basis:
         return jnp.concatenate([(table * self.scale[:, None]).ravel(), sums[k:]])
 
     def quadratic(
-        self, block: Rows, weights: Array, frame: Array | None = None, rough: bool = False
+        self, block: Rows, weights: Array, frame: Any = None, rough: bool = False
     ) -> Array:
         """XᵀWX from each row's (size, size) weights, or FᵀXᵀWXF for a frame F.
 
         The framed product forms XF first, so it loses cond(X) where a Gram matrix loses the
-        square. A `rough` one multiplies in float32.
+        square. A pair (L, R) for the frame gives LᵀXᵀWXR. A `rough` one multiplies in float32.
         """
         if frame is not None:
 
             def apply(direction: Array) -> Array:
                 return self.pull(block, jnp.sum(weights * self.push(block, direction), axis=1))
 
-            product = jax.vmap(apply, in_axes=1)(frame) @ frame
-            return (product + product.T) / 2
+            left, right = frame if isinstance(frame, tuple) else (frame, frame)
+            at_once = max(_IMAGES // len(block.y), 1)
+            product = lax.map(apply, left.T, batch_size=at_once) @ right
+            return (product + product.T) / 2 if left is right else product
         k = self.predictors
         coefs = self._coefficient_quadratic(block, weights[:k, :k], rough)
         if len(weights) == k:

@@ -30,7 +30,7 @@ class Block(Protocol):
         """(k, rows) to (k, columns)."""
 
     def gram(self, weights: Array) -> Array:
-        """XᵀWX, in the float type of the weights."""
+        """XᵀWX. It may be multiplied in the float type of the weights."""
 
     def moments(self) -> Array:
         """Each column's Σx, Σx² and Σ|x|. Σx is given as 0 if the column cannot be centred."""
@@ -51,7 +51,7 @@ class Matrix(Protocol):
         """`size` consecutive rows."""
 
     def take(self, rows: Array) -> "Matrix":
-        """The rows at these positions."""
+        """The rows at these positions, which are distinct."""
 
 
 @pytree

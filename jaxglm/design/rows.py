@@ -116,7 +116,7 @@ class Rows:
         if not self.threaded or is_traced(self, args):
             return _total(fn, self, args)
         count = int(self._blocks_taken(None if self.stride is None else int(self.stride)))
-        bounds = np.linspace(0, count, min(_workers(), count) + 1).astype(int).tolist()
+        bounds = np.linspace(0, count, min(workers(), count) + 1).astype(int).tolist()
         shares = self._in_threads(partial(_sum_blocks, fn, self, args), bounds[:-1], bounds[1:])
         with np.errstate(all="ignore"):
             return jax.tree.map(lambda *parts: sum(parts[1:], parts[0]), *shares)
@@ -125,7 +125,7 @@ class Rows:
         """`fn(block, *args)` for all rows, joined along the last axis."""
         if not self.threaded or is_traced(self, args):
             return _collect(fn, self, args)
-        count = -(-self.n_blocks // _workers())
+        count = -(-self.n_blocks // workers())
         shares = self._in_threads(
             partial(_map_blocks, fn, count, self, args), range(0, self.n_blocks, count)
         )
@@ -141,7 +141,7 @@ class Rows:
             with precision.scope():
                 return jax.device_get(share(*bounds))
 
-        return list(_pool(os.getpid()).map(run, *ranges))
+        return list(pool(os.getpid()).map(run, *ranges))
 
     def _with(self, change: Callable[[Array], Array]) -> "Rows":
         y, weights, offset, cluster = jax.tree.map(
@@ -150,10 +150,11 @@ class Rows:
         return replace(self, y=y, weights=weights, offset=offset, cluster=cluster)
 
 
-def block_size_for(n: int, row_size: int, on_cpu: bool) -> int | None:
+def block_size_for(n: int, row_size: int, on_cpu: bool, least: int = 1) -> int | None:
     """Blocks that stay in a CPU's cache, or that keep an accelerator busy."""
-    size = max(2**15 // max(row_size, 8), 256) if on_cpu else 2**26 // max(row_size, 8)
-    return 1 << size.bit_length() if n > 4 * size else None
+    size = max(2**15 // max(row_size, 8), 256) if on_cpu else 2**24 // max(row_size, 8)
+    block = max(1 << size.bit_length(), least)
+    return block if n > 2 * block else None
 
 
 def scramble(values: Array) -> Array:
@@ -163,14 +164,14 @@ def scramble(values: Array) -> Array:
     return values ^ (values >> 16)
 
 
-def _workers() -> int:
+def workers() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @cache
-def _pool(process: int) -> ThreadPoolExecutor:
+def pool(process: int) -> ThreadPoolExecutor:
     # XLA runs a loop over small blocks on one core, so the host spreads the blocks itself.
-    return ThreadPoolExecutor(_workers(), thread_name_prefix="jaxglm")
+    return ThreadPoolExecutor(workers(), thread_name_prefix="jaxglm")
 
 
 @partial(jax.jit, static_argnums=0)
@@ -191,7 +192,12 @@ def _blocked(loop: Callable[..., Any]) -> Callable[..., Any]:
     The reverse pass of a loop would add up a cotangent the size of X for every block.
     """
     looped = jax.custom_jvp(loop, nondiff_argnums=(0,))
-    looped.defjvp(lambda fn, primals, tangents: jax.jvp(partial(_on_whole, fn), primals, tangents))
+
+    @looped.defjvp
+    def _(fn: BlockFunction, primals: Any, tangents: Any) -> Any:
+        # A rule is traced when it is needed, after the call's scope has ended.
+        with jax.default_matmul_precision("highest"):
+            return jax.jvp(partial(_on_whole, fn), primals, tangents)
 
     @partial(jax.jit, static_argnums=0)
     def run(fn: BlockFunction, rows: Rows, args: Any) -> Any:

@@ -74,9 +74,8 @@ def _in_rounds(job: Job, rows: Any, rank: Rank, attempt: Attempt) -> Attempt:
         return _limited(replace(attempt, limit=limit), separation)
 
     def mark_edge(attempt: Attempt) -> Attempt:
-        walled = objective.with_terms(barrier=state.barrier)
-        touching = edges.touches_edge(walled, state.solution.point)
-        return select(touching, _limited(attempt, jnp.asarray(False)), attempt)
+        held = edges.is_held(objective, state.solution.point, state.escape.frame)
+        return select(held, _limited(attempt, jnp.asarray(False)), attempt)
 
     attempt = concluded(attempt, state.solution, state.escape.frame)
     ended = attempt.solution.status == Status.CONVERGED
@@ -135,6 +134,7 @@ def _after_search(origin: Origin, state: _Round, ended: Search) -> tuple[_Round,
     point = jnp.where(state.easings >= 0, ended.trial - ended.direction * ended.length, ended.point)
     solution = replace(ended.solution, point=point)
     suspect = (ended.status == Status.STALLED) | has_faded(origin, escape.frame)
+    suspect |= state.easings == 0  # the edge may be only where the NLL overflows
     return replace(state, solution=solution, escape=escape, again=jnp.asarray(False)), suspect
 
 

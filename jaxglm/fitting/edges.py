@@ -10,8 +10,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ..design.rows import Rows
-from ..linalg import epsilon
-from ..objective import Barrier, Objective, Terms, weighted
+from ..linalg import epsilon, inverse_root, moving
+from ..objective import Barrier, Objective, Sums, Terms, weighted
 
 _HALVINGS = 100
 _EASING = 30.0
@@ -48,9 +48,17 @@ def easings(like: Array) -> int:
     return round(0.65 * math.log(epsilon(like), 1 / _EASING))
 
 
-def touches_edge(objective: Objective, point: Array) -> Array:
-    """Whether some row sits on an edge of the objective's barrier."""
-    return objective.rows.total(_touching, objective.terms, point) > 0
+def is_held(objective: Objective, point: Array, frame: Array) -> Array:
+    """Whether it is only a barrier that holds `point`, as a Newton step without one shows."""
+    return _would_move(objective.sums(point, True, frame), point, frame)
+
+
+@jax.jit
+def _would_move(sums: Sums, point: Array, frame: Array) -> Array:
+    assert sums.hessian is not None
+    root = frame @ inverse_root(sums.hessian, moving(frame))
+    step = root @ (sums.gradient @ root)
+    return ~(jnp.abs(step).max() <= epsilon(point) ** 0.4 * jnp.abs(point).max())
 
 
 def _eta_and_pull(block: Rows, terms: Terms, point: Array) -> Array:
@@ -78,11 +86,3 @@ def _bisect(
     edges, _ = lax.fori_loop(0, _HALVINGS, halve, (jnp.stack([eta, eta]), ends))
     found = ~jax.vmap(is_inside)(ends)
     return jnp.where(found, edges, 0), found.astype(eta.dtype)
-
-
-def _touching(block: Rows, terms: Terms, point: Array) -> Array:
-    def row(terms: Terms, u: Array, y: Array) -> Array:
-        assert terms.barrier is not None
-        return terms.barrier.gaps(u[0]).min() < epsilon(u) ** 0.45
-
-    return weighted(row, block, terms, point)[1].sum()

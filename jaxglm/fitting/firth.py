@@ -103,7 +103,7 @@ class _Scoring:
         secant = newton.bfgs(before, state.gradient - before.gradient)
         root = jnp.where(before.size < _NEAR, secant, fisher)
         state = newton.aimed(self.rules, replace(state, memory=replace(state.memory, root=root)))
-        converged = search.is_negligible(self.rules, state, state.n_iter > _LATE)
+        converged = search.is_negligible(self.rules, state, 1.0 * (state.n_iter > _LATE))
         return search.settle(self.rules, state, converged)
 
     def advance(self, problem: Adjusted, state: Search) -> Search:

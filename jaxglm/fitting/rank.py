@@ -1,6 +1,7 @@
 """Which columns depend on those before them, judged on all rows."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -9,6 +10,7 @@ from jax import Array
 
 from ..control import loop, pytree
 from ..design.basis import Basis
+from ..design.framing import in_frame
 from ..design.rows import Rows
 from ..linalg import epsilon, moving, sweep
 from .job import Job, unpenalised
@@ -42,7 +44,7 @@ def find_rank(job: Job, rows: Any, basis: Basis) -> Rank:
     rank = _first_sweep(job, basis, rows.total(_gram, basis, None))
     return loop(
         lambda rank: rank.unsure,
-        lambda rank: _sweep(rank, rows.total(_gram, basis, rank.root)),
+        lambda rank: _sweep(rank, in_frame(rows, rank.root, partial(rows.total, _gram, basis))),
         rank,
     )
 

@@ -19,8 +19,9 @@ from ..objective import Objective, Terms, over_rows, sound_rows
 from .job import Limit
 from .origin import Origin
 
-# How far the curvature must have faded, as powers of the rounding unit. The strictest is first.
-_FADES = (1.0, 0.6, 0.4, 0.2, 0.05)
+# How far the curvature must have faded, as powers of the rounding unit. The strictest is
+# first, and the last admits every direction.
+_FADES = (1.0, 0.6, 0.4, 0.2, 0.05, -1.0)
 
 
 class Escape(NamedTuple):
@@ -108,7 +109,7 @@ def _climbs(block: Rows, terms: Terms, point: Array, direction: Array) -> tuple[
         return jnp.where(jnp.isfinite(loss), score, jnp.nan)
 
     scores = over_rows(score, keep, terms.likelihood, basis.local(block, point), block.y)
-    size, tolerance = jnp.abs(scores).sum(axis=0), epsilon(point) ** 0.5
+    size, tolerance = jnp.abs(scores).sum(axis=0), epsilon(point) ** 0.58
     slack = tolerance * jnp.abs(direction).max() * (size + 1e-3)
     slope = (scores * basis.push(block, direction)).sum(axis=0)
     return slope > slack, ~jnp.isfinite(size), size < tolerance

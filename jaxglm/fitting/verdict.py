@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from ..design.intake import Data, find_fault
+from ..design.placing import own_share
 from ..models.likelihood import Likelihood
 from ..models.model import Model
 from ..solvers.choice import Solver, complaint
@@ -25,7 +26,13 @@ NO_START = (
 
 def explain_invalid(data: Data, model: Model, likelihood: Likelihood) -> str:
     """Why these rows could not be fitted. Call it inside the precision's scope."""
-    return invalid_row(data, model, likelihood) or NO_START
+    if (share := own_share(data)) is None:
+        return invalid_row(data, model, likelihood) or NO_START
+    counts = share.weights is None or share.weights.any()
+    fault = invalid_row(share, model, likelihood) if counts else None
+    return (
+        fault or f"another process holds a row that cannot be fitted, and names it; or {NO_START}"
+    )
 
 
 def invalid_row(data: Data, model: Model, likelihood: Likelihood) -> str | None:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from ..control import is_traced, loop, pytree, select, when
-from ..linalg import conditioning_limit, downhill_root, inverse_root, moving, variances
+from ..linalg import conditioning_limit, downhill_root, epsilon, inverse_root, moving, variances
 from ..objective import Sums
 from ..status import Status
 from . import search
@@ -58,8 +58,9 @@ class Curvature:
         unset = jnp.full(free.shape, jnp.inf, dtype)
         return cls(jnp.diag(free.astype(dtype)), no, jnp.ones((), dtype), unset, ~no, jnp.int32(1))
 
-    def renewed(self, hessian: Array, free: Array) -> "Curvature":
-        root, definite = downhill_root(hessian, free)
+    def renewed(self, hessian: Array, free: Array, mend: bool = True) -> "Curvature":
+        """From a new Hessian. One that is not positive definite gives NaN, unless it is mended."""
+        root, definite = downhill_root(hessian, free, mend)
         now = variances(root)
         inflation = jnp.max(jnp.where(free, now * jnp.abs(jnp.diagonal(hessian)), 1))
         # A column with no curvature at all is as bad as a dependent one.
@@ -106,7 +107,7 @@ class Lazy(Plain):
         state = aimed(self.rules, replace(state, memory=replace(state.memory, root=root)))
         slow = (state.size > self.patience * state.last_size) | (before.length < 1)
         known = ~state.memory.stale & state.memory.definite
-        converged = known & search.is_negligible(self.rules, state, False)
+        converged = known & search.is_negligible(self.rules, state, 0)
         state = search.settle(self.rules, state, converged)
         return replace(state, memory=replace(state.memory, stale=state.running & (slow | ~known)))
 
@@ -140,9 +141,14 @@ class Careful(Plain):
         # A floor under the curvature stops rounding from driving the flattest directions.
         floored = sums.hessian + self.flat / 30 * stretch.T @ stretch
         root, definite = downhill_root(floored, moving(frame))
-        memory = replace(state.memory, root=frame @ root, definite=definite)
+        # In a frame the conditioning does not show, so it is taken to be bad.
+        unknown = jnp.full_like(state.value, jnp.inf)
+        memory = replace(state.memory, root=frame @ root, definite=definite, inflation=unknown)
         state = aimed(self.rules, replace(state, memory=memory))
-        drifting = -state.slope < self.flat * jnp.sum((self.anchor @ state.direction) ** 2)
+        # Nearly dependent columns make a point large, and any step small beside it.
+        stride, reach = (jnp.sum((self.anchor @ v) ** 2) for v in (state.direction, state.point))
+        size = jnp.fmax(state.size, jnp.sqrt(stride / (reach + jnp.abs(state.start_value))))
+        state, drifting = replace(state, size=size), -state.slope < self.flat * stride
         return _settle(self.rules, state, drifting)
 
     def advance(self, problem: Any, state: Search) -> Search:
@@ -222,7 +228,7 @@ def _least(memory: Curvature) -> Array:
 
 def _settle(rules: Rules, state: Search, stalled: Any) -> Search:
     # A step that vanishes where the Hessian is not positive definite has found no minimum.
-    still = search.is_negligible(rules, state, True)
+    still = search.is_negligible(rules, state, 1e3 * epsilon(state.point) * state.memory.inflation)
     return search.settle(rules, state, still, stalled | (still & ~state.memory.definite))
 
 
@@ -253,7 +259,7 @@ def _wants(state: Search) -> tuple[Array, Array]:
 @jax.jit
 def _renew_if_sound(method: Lazy, state: Search, hessian: Array) -> Search:
     """Use a rough Hessian only if it stands clear of its rounding, which also proves full rank."""
-    memory = state.memory.renewed(hessian, method.rules.free)
+    memory = state.memory.renewed(hessian, method.rules.free, mend=False)
     sound = ~memory.is_doubtful & (memory.inflation < _ROUGH_INFLATION)
     thinned = state.memory.stride > 1
     renewed = aimed(method.rules, replace(state, memory=replace(memory, stride=jnp.int32(1))))

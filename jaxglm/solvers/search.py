@@ -206,14 +206,17 @@ def aim(
     )
 
 
-def is_negligible(rules: Rules, state: Search, exact_curvature: Any) -> Array:
-    """Whether the error left after this step is within tolerance, or is only rounding."""
+def is_negligible(rules: Rules, state: Search, noise: Any) -> Array:
+    """Whether the error left after this step is within tolerance, or is only rounding.
+
+    Newton's steps shrink fast near an optimum, so one that does not, and is below the size that
+    `noise` could have, is taken for rounding.
+    """
     rate = state.size / state.last_size
     shrinking = (state.size <= rules.tol ** (2 / 3)) & jnp.isfinite(state.last_size)
     left = jnp.where(shrinking, state.size * jnp.fmin(1, 2 * rate), state.size)
-    # Newton's steps shrink fast near an optimum, so a small one that does not is noise.
-    noise = exact_curvature & (rate > 0.9) & (state.size <= epsilon(rate) ** 0.25)
-    return (left <= rules.tol) | noise
+    noise = jnp.minimum(noise, epsilon(rate) ** 0.25)
+    return (left <= rules.tol) | (rate > 0.9) & (state.size <= noise)
 
 
 def settle(rules: Rules, state: Search, converged: Any, stalled: Any = False) -> Search:
