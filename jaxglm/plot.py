@@ -157,7 +157,7 @@ def decision_boundary(fit: Fit, X: Any, y: Any, *, ax: "Axes | None" = None) -> 
         own = (column[codes == code] for column in columns)
         marker = _MARKERS[code % len(_MARKERS)]
         points.append(ax.scatter(*own, s=18, color=colour, marker=marker, linewidths=0, zorder=3))
-    _legend(ax, points, list(classes))
+    _legend(ax, points, list(classes), loc="upper left", framealpha=0.95)
     ax.set(xlabel=_plain(names[0]), ylabel=_plain(names[1]))
     return ax
 

@@ -33,7 +33,10 @@ class Structured(Protocol):
         """Rows and columns."""
 
     def placed(self, dtype: np.dtype, rows: int) -> Matrix:
-        """The matrix for JAX, padded with empty rows up to `rows`."""
+        """The matrix for JAX, padded with empty rows up to `rows`.
+
+        Its `least_block` is the fewest rows that are worth a block of their own.
+        """
 
     def first_not_finite(self, keep: np.ndarray) -> tuple[int, int, float] | None:
         """The row, column and value of the first NaN or infinity among the rows kept."""
@@ -120,7 +123,7 @@ def take_new(
 
 def counted_rows(weights: Any) -> np.ndarray | None:
     """The rows whose weight is not zero, or None for all, as far as is known."""
-    if weights is None or is_traced(weights):
+    if weights is None or is_traced(weights) or not getattr(weights, "is_fully_addressable", True):
         return None
     counted = np.asarray(weights) != 0
     return counted if counted.any() else None

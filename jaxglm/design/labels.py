@@ -116,6 +116,8 @@ def _read(values: Any) -> tuple[Column, bool]:
         return values, True
     if hasattr(type(values), "factorize"):
         return _from_pandas(values)
+    if hasattr(getattr(values, "type", None), "index_type"):
+        return _from_dictionary(values), True
     if is_series(values) or hasattr(type(values), "chunks"):
         return _from_narwhals(values)
     if np.ma.isMaskedArray(values):
@@ -140,7 +142,7 @@ def _from_pandas(values: Any) -> tuple[Column, bool]:
         gaps = series.dtype.kind == "f" or series.hasnans
         return (series.to_numpy(float, na_value=np.nan) if gaps else series.to_numpy()), False
     if hasattr(getattr(series.dtype, "pyarrow_dtype", None), "index_type"):
-        return _from_narwhals(series.array.__arrow_array__())
+        return _from_dictionary(series.array.__arrow_array__()), True
     if isinstance(series.dtype, pd.CategoricalDtype):
         levels, codes = series.cat.categories.tolist(), series.cat.codes.to_numpy()
         return Coded(tuple(levels), codes.astype(np.int32)), True
@@ -154,18 +156,24 @@ def _from_narwhals(values: Any) -> tuple[Column, bool]:
     series = nw.from_native(values, series_only=True)
     if series.dtype.is_integer() and not series.null_count():
         return series.to_numpy(), False
-    if series.dtype.is_numeric() or series.null_count() == len(series):
-        numeric = series.dtype.is_numeric()
-        return series.cast(nw.Float64).to_numpy() if numeric else np.full(
-            len(series), np.nan
-        ), False
-    is_categorical = series.dtype in (nw.Categorical, nw.Enum)
-    order = series.cat.get_categories().to_list() if nw.is_ordered_categorical(series) else None
+    if series.dtype.is_numeric():
+        return series.cast(nw.Float64).to_numpy(), False
+    if series.null_count() == len(series):
+        return np.full(len(series), np.nan), False
+    dtype, is_categorical = series.dtype, series.dtype in (nw.Categorical, nw.Enum)
     series = series.cast(nw.String) if is_categorical else series
     levels = series.drop_nulls().unique().to_list()
     codes = series.replace_strict(levels, list(range(len(levels))), return_dtype=nw.Int32)
     coded = _tidied(levels, codes.fill_null(-1).to_numpy())
-    return coded if order is None else coded.among(list(map(str, order))), is_categorical
+    return coded.among(dtype.categories) if isinstance(dtype, nw.Enum) else coded, is_categorical
+
+
+def _from_dictionary(values: Any) -> Coded:
+    """Arrow's categories, whose order counts only if they say that it does."""
+    array = values.combine_chunks() if hasattr(values, "chunks") else values
+    levels, codes = array.dictionary.to_pylist(), array.indices.cast("int32").fill_null(-1)
+    coded = _tidied(levels, codes.to_numpy())
+    return coded.among([x for x in levels if x is not None]) if array.type.ordered else coded
 
 
 def _tidied(levels: list[Any], codes: np.ndarray) -> Coded:

@@ -118,9 +118,9 @@ def describe(
 
 def _fitted(job: Job, rows: Rows, precision: Precision, result: Estimate, eta: Any) -> Fitted:
     weights = np.ones(len(rows), precision.dtype) if rows.weights is None else rows.weights
-    extras = result.finite[len(result.finite) - job.likelihood.form.extras :]
+    extras = precision.cast(result.finite)[len(result.finite) - job.likelihood.form.extras :]
     y = rows.y
-    if precision.host:
+    if precision.host and precision.spread is None:  # sharded rows stay where they are
         # Copies, since JAX may share the caller's memory, which the caller may change.
         y, weights = jax.tree.map(np.array, (y, weights))
     return Fitted(eta, extras, y, weights)

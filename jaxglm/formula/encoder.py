@@ -59,7 +59,9 @@ class FormulaEncoder:
             kept = complete_rows(len(rows), values)
             gaps[rows[kept]] = False
         if gaps.all():
-            return Encoded(np.zeros((n, len(self.names))), gaps, np.zeros((n, 1)) if offsets else None)
+            return Encoded(
+                np.zeros((n, len(self.names))), gaps, np.zeros((n, 1)) if offsets else None
+            )
         if gaps.any():
             # Each incomplete row borrows a complete one, to keep its place.
             borrowed = kept[np.maximum(np.cumsum(~gaps) - 1, 0)]
