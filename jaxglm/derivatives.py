@@ -13,6 +13,7 @@ from .design.basis import Basis
 from .design.intake import as_numbers, take_in
 from .design.placing import place
 from .design.rows import Rows
+from .masking import differentiated_as
 from .models.likelihood import Likelihood
 from .models.model import Function, Model, as_model
 from .objective import Objective, Terms, weighted
@@ -91,6 +92,13 @@ def _evaluate(
 
 @partial(jax.jit, static_argnums=(0, 1, 2))
 def _apply(
+    what: Callable[..., Array], intercept: bool, shape: tuple[int, ...], *args: Any
+) -> Array:
+    compute = partial(_compute, what, intercept, shape)
+    return differentiated_as(compute, compute, *args)
+
+
+def _compute(
     what: Callable[..., Array],
     intercept: bool,
     shape: tuple[int, ...],

@@ -17,34 +17,60 @@ from jax.custom_derivatives import SymbolicZero
 
 def detached_unless(keep: Array, tree: Any) -> Any:
     """The same values, but constants to autodiff unless `keep` holds."""
-    return jax.tree.map(partial(_detached_unless, keep), tree)
+    return jax.tree.map(
+        lambda leaf: jnp.where(keep, leaf, lax.stop_gradient(leaf)) if _varies(leaf) else leaf, tree
+    )
 
 
 def guarded(sound: Array, fn: Callable[..., Any], *inputs: Any) -> Any:
     """`fn(*inputs)`, whose derivatives are NaN unless it is `sound`.
 
     A caller who masks the outputs out gets exact zeros, whatever `fn` met on the way.
+    `fn` may not close over tracers.
     """
-    return _alarmed(sound, inputs, fn(*detached_unless(sound, inputs)))
+
+    def careful(sound: Array, inputs: Any) -> Any:
+        return _alarmed(sound, inputs, fn(*detached_unless(sound, inputs)))
+
+    return differentiated_as(careful, lambda _, inputs: fn(*inputs), sound, inputs)
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(1,))
+@partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+def differentiated_as(careful: Callable[..., Any], plain: Callable[..., Any], *args: Any) -> Any:
+    """`plain(*args)`, with the derivatives of `careful`, which gives the same values.
+
+    They are taken before any vmap of the caller's is applied, whichever the caller asks for first.
+    """
+    return _tied(args, plain(*args))
+
+
+@partial(differentiated_as.defjvp, symbolic_zeros=True)
+@jax.default_matmul_precision("highest")  # a rule is traced after the call's scope has ended
+def _(careful: Any, plain: Any, primals: Any, tangents: Any) -> tuple[Any, Any]:
+    return sparse_jvp(lambda *args: _tied(args, careful(*args)), primals, tangents)
+
+
 def counted(weights: Array, could_count: Callable[..., Array], *args: Any) -> Array:
-    """The rows to evaluate: those with a weight.
+    """The rows to evaluate: those with a weight. Differentiate it within `differentiated_as`.
 
     A row of weight zero adds nothing, but the derivative with respect to its weight is not zero.
     So where that derivative is taken, the rows for which `could_count(*args)` holds join in.
     """
-    return weights != 0
+    return _counted(could_count, False, weights, args)
 
 
-@partial(counted.defjvp, symbolic_zeros=True)
-def _(could_count: Any, primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Array, Any]:
-    weights, *args = primals
-    if isinstance(tangents[0], SymbolicZero):
-        keep = counted(weights, could_count, *args)
+@partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+def _counted(could_count: Any, tied: bool, weights: Array, args: Any) -> Array:
+    return (_tied(args, weights) if tied else weights) != 0
+
+
+@partial(_counted.defjvp, symbolic_zeros=True)
+def _(could_count: Any, tied: bool, primals: Any, tangents: Any) -> tuple[Array, Any]:
+    weights, args = primals
+    if _moves(tangents[0]):
+        keep = (_tied(args, weights) != 0) | could_count(*lax.stop_gradient(args))
     else:
-        keep = (weights != 0) | could_count(*lax.stop_gradient(args))
+        keep = _counted(could_count, True, weights, args)  # the next derivative may be in them
     return keep, np.zeros(keep.shape, jax.dtypes.float0)
 
 
@@ -73,26 +99,27 @@ def _moves(tangent: Any) -> bool:
     return not isinstance(tangent, SymbolicZero) and tangent.dtype != jax.dtypes.float0
 
 
-def _detached_unless(keep: Array, value: Any) -> Any:
-    # Only a tracer can carry a derivative.
-    is_float = isinstance(value, jax.core.Tracer) and jnp.issubdtype(value.dtype, jnp.floating)
-    return _gated(keep, value) if is_float else value
+def _varies(leaf: Any) -> bool:
+    return isinstance(leaf, jax.core.Tracer) and jnp.issubdtype(leaf.dtype, jnp.floating)
 
 
-@jax.custom_jvp
-def _gated(keep: Array, value: Array) -> Array:
-    return value
+def _tied(inputs: Any, outputs: Any) -> Any:
+    """The outputs, batched under vmap if any input is. XLA removes the tie.
 
-
-@partial(_gated.defjvp, symbolic_zeros=True)
-def _(primals: tuple[Array, Array], tangents: tuple[Any, Any]) -> tuple[Array, Any]:
-    keep, tangent = primals[0], tangents[1]
-    return _gated(*primals), jnp.where(keep, tangent, 0) if _moves(tangent) else tangent
+    JAX fails if a `custom_jvp` gives an output that is batched only once it is differentiated.
+    """
+    tie = jnp.asarray(True)
+    for leaf in jax.tree.leaves(inputs):
+        if isinstance(leaf, jax.core.Tracer) and not jnp.issubdtype(
+            leaf.dtype, jax.dtypes.prng_key
+        ):
+            tie &= lax.stop_gradient(leaf).any()
+    return jax.tree.map(lambda leaf: jnp.where(tie, leaf, leaf), outputs)
 
 
 @jax.custom_jvp
 def _alarmed(sound: Array, inputs: Any, outputs: Any) -> Any:
-    return outputs
+    return _tied((sound, inputs), outputs)
 
 
 @partial(_alarmed.defjvp, symbolic_zeros=True)

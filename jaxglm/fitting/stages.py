@@ -91,7 +91,7 @@ def _traced(job: Job, rows: Rows) -> tuple[Estimate, Array]:
     attempt = solved(*lax.stop_gradient((job, rows)))
     status = attempt.solution.status
     if job.descent is None:
-        return guarded(status == Status.CONVERGED, partial(_at_optimum, attempt), job, rows)
+        return guarded(status == Status.CONVERGED, _at_optimum, attempt, job, rows)
     # Descent has no optimum to appeal to, so it is differentiated through its steps. The run
     # above only tells whether that is safe, and is dropped unless a derivative is taken.
     sound = (status != Status.INVALID_INPUT) & (status != Status.DIVERGED)

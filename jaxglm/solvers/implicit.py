@@ -13,7 +13,7 @@ from .newton import exact_root
 
 def optimum(problem: Any, point: Array, converged: Array, frame: Array) -> Array:
     """`stationary`, with NaN derivatives where the solver has found no optimum to appeal to."""
-    return guarded(converged, lambda problem: stationary(problem, point, frame), problem)
+    return guarded(converged, stationary, problem, point, frame)
 
 
 @jax.custom_jvp
