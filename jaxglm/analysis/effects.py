@@ -1,6 +1,7 @@
 """Intervals for what a fit predicts, and its average effects."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -163,32 +164,51 @@ def _linked_ends(kind: Kind, likelihood: Likelihood, u: Array, reach: Array) -> 
     return lower, jnp.where(unknown | (upper >= centre - slack), upper, jnp.inf)
 
 
-def _average(kind: Kind, likelihood: Likelihood, rows: Rows, point: Array, fn: Any) -> Array:
-    basis = Basis.plain(rows.columns, likelihood.form.predictors, point.dtype)
-    terms = Terms(likelihood, basis, jnp.ones((), point.dtype))
-    block = rows.whole()
-    return weighted(partial(fn, kind), block, terms, point)[1].sum(axis=-1) / block.weights.sum()
+def _average(
+    kind: Kind, slope: bool, likelihood: Likelihood, rows: Rows, finite: Array
+) -> Callable[[Array], Array]:
+    """The rows' average mean, or its slope in η, as a linear function of the estimates."""
+    basis = Basis.plain(rows.columns, likelihood.form.predictors, finite.dtype)
+    terms = Terms(likelihood, basis, jnp.ones((), finite.dtype))
+    value, change, weight = rows.total(_sums, terms, finite, _Averaged(kind, slope))
+    return lambda point: (value + change @ (point - finite)) / weight
 
 
-def _mean(kind: Kind, terms: Terms, u: Array, y: Array) -> Array:
-    return derived.mean(terms.likelihood, kind, u)
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class _Averaged:
+    """A row's mean or its slope in η, with the derivative of that in the local parameters."""
+
+    kind: Kind
+    slope: bool
+
+    def __call__(self, terms: Terms, u: Array, y: Array) -> tuple[Array, Array]:
+        def mean(eta: Array, extras: Array) -> Array:
+            return derived.mean(terms.likelihood, self.kind, jnp.concatenate([eta, extras]))
+
+        def twice(u: Array) -> tuple[Array, Array]:
+            fn = jax.jacfwd(mean) if self.slope else mean
+            return (fn(*jnp.split(u, [terms.basis.predictors])),) * 2
+
+        return jax.jacfwd(twice, has_aux=True)(u)
 
 
-def _slope(kind: Kind, terms: Terms, u: Array, y: Array) -> Array:
-    return jax.jacfwd(_mean, 2)(kind, terms, u, y)[..., : terms.basis.predictors]
+def _sums(block: Rows, terms: Terms, point: Array, fn: _Averaged) -> tuple[Array, Array, Array]:
+    assert block.weights is not None
+    centred, (changes, values) = weighted(fn, block, terms, point)
+    pull = jnp.vectorize(partial(terms.basis.pull, centred), signature="(m,n)->(p)")
+    return values.sum(axis=-1), pull(changes), block.weights.sum()
 
 
 @partial(jax.jit, static_argnums=0)
 def _marginal(
     kind: Kind, likelihood: Likelihood, rows: Rows, finite: Array, cov: Array
 ) -> tuple[Array, Array]:
-    # ∂μ/∂x is ∂μ/∂η times the coefficients. Only the first factor needs rows, and it is small.
-    slopes = partial(_average, kind, likelihood, rows, fn=_slope)
-    slope, change = slopes(finite), jax.jacrev(slopes)(finite)
+    slope = _average(kind, True, likelihood, rows, finite)
 
     def effects(point: Array) -> Array:
         coefs = point[: len(point) - likelihood.form.extras].reshape(rows.columns + 1, -1)[1:]
-        return jnp.inner(coefs, slope + change @ (point - finite))
+        return jnp.inner(coefs, slope(point))
 
     value, cov = propagate(effects, finite, cov)
     return value, jnp.diagonal(cov)
@@ -198,9 +218,6 @@ def _marginal(
 def _difference(
     kind: Kind, likelihood: Likelihood, first: Rows, second: Rows, finite: Array, cov: Array
 ) -> tuple[Array, Array]:
-    def difference(point: Array) -> Array:
-        means = [_average(kind, likelihood, rows, point, _mean) for rows in (first, second)]
-        return means[0] - means[1]
-
-    value, cov = propagate(difference, finite, cov)
+    mean, baseline = (_average(kind, False, likelihood, rows, finite) for rows in (first, second))
+    value, cov = propagate(lambda point: mean(point) - baseline(point), finite, cov)
     return value, jnp.diagonal(cov)

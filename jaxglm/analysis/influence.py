@@ -17,7 +17,7 @@ from ..linalg import epsilon
 from ..models.derived import has_variance
 from ..objective import Terms, weighted
 from . import needs
-from .problem import Problem, own_rows, problem_of, whitening
+from .problem import Problem, holding, own_rows, problem_of, whitening
 
 if TYPE_CHECKING:
     from ..fitting.result import Fit
@@ -44,13 +44,13 @@ def _influence(fit: "Fit", X: Any, purpose: str) -> tuple[Any, Any]:
 
 @jax.jit
 def _measures(problem: Problem, information: Information) -> tuple[Array, Array]:
-    objective, free = problem.objective, problem.free
+    objective, point, free = problem.objective, problem.point, problem.free
     if information.expected:
-        free = free.at[objective.terms.basis.n_coefs :].set(False)
-    root, _ = whitening(objective, problem.point, free, information)
-    leverages, shifts = objective.rows.collect(
-        _of_rows, objective.terms, problem.point, root, information
-    )
+        n_coefs, likelihood = objective.terms.basis.n_coefs, objective.terms.likelihood
+        objective = objective.with_terms(likelihood=holding(likelihood, point[n_coefs:]))
+        point, free = point[:n_coefs], free[:n_coefs]
+    root, _ = whitening(objective, point, free, information)
+    leverages, shifts = objective.rows.collect(_of_rows, objective.terms, point, root, information)
     return leverages, shifts / free.sum()
 
 
@@ -60,8 +60,7 @@ def _of_rows(
     centred, scores = weighted(row_score, block, terms, point)
     curvatures = weighted(information, block, terms, point)[1]
     covariances = local_covariance(centred, terms.basis, root, root)
-    size = 1 if information.expected else len(scores)
-    return jax.vmap(_of_row, -1)(scores[:size], curvatures[:size, :size], covariances[:size, :size])
+    return jax.vmap(_of_row, -1)(scores, curvatures, covariances)
 
 
 def _of_row(score: Array, curvature: Array, covariance: Array) -> tuple[Array, Array]:

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from ..control import is_traced
 from ..fitting.description import Record
 from ..inference.covariance import SANDWICHES
@@ -61,6 +63,17 @@ def maximum_likelihood(fit: "Fit", purpose: str) -> None:
         raise ValueError(
             f"{purpose} trusts the likelihood, so it would ignore this fit's robust or clustered "
             'covariance. Use a Wald method, or fit with cov="model"'
+        )
+
+
+def digits(fit: "Fit", nll: Any, purpose: str) -> None:
+    """Refuse to take differences of a summed NLL whose rounding would show in them."""
+    dtype = fit.likelihood.dtype
+    if np.finfo(dtype).eps * abs(float(nll)) > 0.01 * dispersion(fit, purpose):
+        advice = "fit in float64, or " if dtype != np.float64 else ""
+        raise ValueError(
+            f"{purpose} needs small differences of the log-likelihood, which is too large for "
+            f"{dtype} to show them: {advice}use a Wald method"
         )
 
 

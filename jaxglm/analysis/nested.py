@@ -1,5 +1,6 @@
 """Tests between nested fits: likelihood ratio, score, and the analysis of deviance."""
 
+import operator
 from dataclasses import replace
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
@@ -67,7 +68,7 @@ def anova(*fits: "Fit") -> Table:
         raise ValueError("anova needs one fit, or several nested ones")
     large = fits[-1]
     names, sizes, drops = _by_terms(large) if len(fits) == 1 else _by_fits(fits)
-    steps = zip(drops, np.diff(sizes), strict=True)
+    steps = zip(drops, np.diff(sizes).tolist(), strict=True)
     tests = [_test(large, drop, df) if df else None for drop, df in steps]
     comparable = not goodness.why_no_deviance(large.model.form, large.kind) and (
         bool(large.kind.classes) or not large.model.form.extras
@@ -106,6 +107,7 @@ def _by_terms(fit: "Fit") -> tuple[list[str], list[int], list[float]]:
         for name, columns in terms:
             entered[k:n_coefs].reshape(-1, k)[list(columns)] = True
             free = entered & np.asarray(problem.free)
+            point = problem.point if entered.all() else point  # the fit's own optimum, if several
             root, _ = whitening(objective, point, free, information)
             point, nll, found = minimise(objective, point, root, float(dispersion))
             if not found:
@@ -113,6 +115,7 @@ def _by_terms(fit: "Fit") -> tuple[list[str], list[int], list[float]]:
                     f"anova could not fit the terms up to {name!r}: fit the models that you want "
                     "to compare, and pass them all"
                 )
+            needs.digits(fit, nll, "anova")
             minima.append(float(nll))
             sizes.append(int(free.sum()))
     return [name for name, _ in terms], sizes, list(np.maximum(-2 * np.diff(minima), 0))
@@ -158,7 +161,7 @@ def _same_model(small: "Fit", large: "Fit") -> bool:
     (leaves, tree), (others, same) = (jax.tree.flatten(f.likelihood.nll) for f in (small, large))
     return (
         small.model.form == large.model.form
-        and tree == same
+        and operator.eq(tree, same)
         and all(map(np.array_equal, leaves, others))
     )
 
@@ -176,6 +179,7 @@ def _drop(small: "Fit", large: "Fit") -> float:
     with needs.record(large, "this test").precision.scope():
         _embedded(small, large)
     values = [f.deviance if form.dispersion else -2 * f.loglik for f in (small, large)]
+    needs.digits(large, values[1] / 2, "this test")
     drop = float(values[0] - values[1])
     if drop < -(np.finfo(large.likelihood.dtype).eps ** 0.5) * (1 + abs(values[0])):
         raise ValueError("the fits are not nested: the one with more parameters fits worse")
@@ -222,6 +226,7 @@ def _least_squares(problem: Problem, eta: Array) -> tuple[Array, Array]:
 
 
 def _misfit(block: Rows, terms: Terms, point: Array) -> Array:
+    assert block.weights is not None
     centred = terms.basis.adopt(block)
     gaps = jnp.where(block.weights != 0, terms.basis.local(centred, point), 0)
     return terms.basis.pull(centred, gaps * block.weights)

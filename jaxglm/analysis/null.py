@@ -7,7 +7,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ..control import pytree
 from ..design.placing import place
 from ..fitting.options import Options, job_for
 from ..fitting.stages import estimate
@@ -15,7 +14,7 @@ from ..inference import goodness
 from ..models.likelihood import Likelihood
 from ..status import Status
 from . import needs
-from .problem import problem_of
+from .problem import holding, problem_of
 
 if TYPE_CHECKING:
     from ..fitting.result import Fit
@@ -29,7 +28,7 @@ def null_deviance(fit: "Fit") -> Any:
     with record.precision.scope():
         # A deviance is measured at the fit's extras, unless the saturated fit is free of them.
         hold = not fit.kind.classes and likelihood.form.extras > 0
-        _, null = null_fit(fit, _holding(likelihood, record.fitted.extras) if hold else likelihood)
+        _, null = null_fit(fit, holding(likelihood, record.fitted.extras) if hold else likelihood)
         null = null._replace(extras=record.fitted.extras) if hold else null
         return record.precision.deliver(goodness.deviance(likelihood, fit.kind, null))
 
@@ -42,9 +41,8 @@ def null_fit(fit: "Fit", likelihood: Likelihood) -> tuple[Array, goodness.Fitted
     if data.offset is not None:
         problem_of(fit)  # the offset is the caller's array, so it may have changed
     rows = place(replace(data, X=np.zeros((n, 0), precision.dtype), cluster=None), precision)
-    rows = replace(
-        rows, y=_resized(fitted.y, len(rows)), weights=_resized(fitted.weights, len(rows))
-    )
+    y, weights = _resized(fitted.y, len(rows)), _resized(fitted.weights, len(rows))
+    rows = replace(rows, y=y, weights=weights)
     if not fit.description.intercept and not form.extras:
         point = jnp.zeros(form.predictors, precision.dtype)
     else:
@@ -58,26 +56,10 @@ def null_fit(fit: "Fit", likelihood: Likelihood) -> tuple[Array, goodness.Fitted
         point = jnp.where(reached.any(), result.finite, jnp.nan)
     eta = jnp.broadcast_to(point[: form.predictors, None], (form.predictors, len(rows)))
     eta = eta if rows.offset is None else eta + rows.offset.T
-    return point, goodness.Fitted(eta, point[form.predictors :], rows.y, rows.weights)
+    return point, goodness.Fitted(eta, point[form.predictors :], y, weights)
 
 
 def _resized(values: Any, size: int) -> Array:
     """Padded with zeros, or without its padding: a design's width decides how it is placed."""
     values = jnp.asarray(values)[:size]
     return jnp.pad(values, [(0, size - len(values))] + [(0, 0)] * (values.ndim - 1))
-
-
-@pytree
-class _Held:
-    nll: Any
-    extras: Array
-
-    def __call__(self, eta: Array, y: Array) -> Array:
-        return self.nll(jnp.concatenate([eta, self.extras]), y)
-
-
-def _holding(likelihood: Likelihood, extras: Array) -> Likelihood:
-    """The likelihood with its extras fixed."""
-    held: Any = _Held(likelihood.nll, extras)
-    form = replace(likelihood.form, extra_shapes=())
-    return replace(likelihood, form=form, nll=held, mean=None, extra_start=extras[:0])

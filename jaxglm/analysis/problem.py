@@ -19,6 +19,7 @@ from ..design.rows import Rows
 from ..fitting.prediction import new_rows
 from ..inference.information import Information
 from ..linalg import downhill_root, epsilon, moving
+from ..models.likelihood import Likelihood
 from ..objective import Objective, Sums, Terms, weighted
 from ..solvers import newton, search
 from ..status import Status
@@ -68,7 +69,7 @@ def problem_of(fit: "Fit", X: Any = None) -> Problem:
 
 @partial(jax.jit, static_argnums=5)
 def _rebuilt(
-    rows: Rows, likelihood: Any, finite: Array, aliased: Array, eta: Array, intercept: bool
+    rows: Rows, likelihood: Likelihood, finite: Array, aliased: Array, eta: Array, intercept: bool
 ) -> tuple[Problem, Array]:
     moments, count, weight = rows.total(column_sums)
     basis = Basis.fitted(moments, count, likelihood.form.predictors, intercept)
@@ -131,6 +132,22 @@ def minimise(objective: Objective, origin: Array, root: Array, dispersion: float
     settled = jnp.abs(state.slope) * weight < epsilon(origin) ** 0.5 * dispersion
     found = jnp.isfinite(state.value) & ((state.status == Status.CONVERGED) | settled)
     return Minimum(origin + frame @ (state.point - one), state.value * weight, found)
+
+
+@pytree
+class _Held:
+    nll: Any
+    extras: Array
+
+    def __call__(self, eta: Array, y: Array) -> Array:
+        return self.nll(jnp.concatenate([eta, self.extras]), y)
+
+
+def holding(likelihood: Likelihood, extras: Array) -> Likelihood:
+    """The likelihood with its extras fixed."""
+    held: Any = _Held(likelihood.nll, extras)
+    form = replace(likelihood.form, extra_shapes=())
+    return replace(likelihood, form=form, nll=held, mean=None, extra_start=extras[:0])
 
 
 def own_rows(fit: "Fit", values: Any) -> Any:

@@ -46,7 +46,8 @@ def profile(fit: "Fit", name: str | int, level: float, points: int, X: Any) -> P
             raise ValueError(f"{name!r} has no profile: it is aliased, so it was not estimated")
         path = _Path(fit, problem, root, position)
         ends = np.array([path.crossing(-cut), path.crossing(cut)])
-        strides = np.linspace(*np.where(np.isfinite(ends), ends, [-3 * cut, 3 * cut]), points)
+        first, last = np.where(np.isfinite(ends), ends, [-3 * cut, 3 * cut])
+        strides = np.linspace(first, last, points)
         heights = np.array([path.height(stride) for stride in strides])
     return Profile(flat_names(fit)[position], path.value(strides), heights, path.value(0.0))
 
@@ -58,7 +59,7 @@ def profile_intervals(fit: "Fit", level: float, X: Any, extras: bool) -> Any:
         problem, root = _prepared(fit, X)
         ends = np.full((2, len(root)), np.nan, precision.dtype)
         is_extra = np.arange(len(root)) >= problem.objective.terms.basis.n_coefs
-        for position in np.flatnonzero(np.asarray(problem.free) & (is_extra == extras)):
+        for position in np.flatnonzero(np.asarray(problem.free) & (is_extra == extras)).tolist():
             path = _Path(fit, problem, root, position)
             ends[:, position] = path.value(np.array([path.crossing(-cut), path.crossing(cut)]))
             if np.isnan(ends[:, position]).any():
@@ -96,6 +97,7 @@ class _Path:
         self.error = float(error) * self.dispersion**0.5
         self.estimate = float(np.asarray(fit.estimate.finite)[position])
         self.solved = {0.0: self._minimum(np.asarray(problem.point))}
+        needs.digits(fit, self.solved[0.0].nll, "a profile")
 
     def value(self, stride: Any) -> Any:
         return self.estimate + stride * self.error

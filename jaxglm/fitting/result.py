@@ -1,5 +1,6 @@
 """`Fit`: the result of a fit, which is a pytree. The work of its methods is in `analysis`."""
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -260,7 +261,9 @@ def _is_current(fit: Fit) -> bool:
     then, structure = jax.tree.flatten(fit.likelihood)
     now, same = jax.tree.flatten(fit.model.traced(Precision(fit.likelihood.dtype)))
     # In a batch of fits, each leaf has leading dimensions.
-    return same == structure and all(np.all(a == b) for a, b in zip(then, now, strict=True))
+    return operator.eq(same, structure) and all(
+        np.all(a == b) for a, b in zip(then, now, strict=True)
+    )
 
 
 def _restore(

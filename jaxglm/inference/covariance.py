@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from ..control import either
+from ..design.framing import in_frame
 from ..design.rows import Rows
 from ..linalg import inverse_root, moving
 from ..models import derived
@@ -66,7 +67,11 @@ def covariance(
     )
 
     def root_in(summed_in: Array | None) -> tuple[Array, Array]:
-        matrix, pearson = objective.rows.total(_information, terms, point, summed_in, information)
+        matrix, pearson = in_frame(
+            objective.rows,
+            summed_in,
+            lambda frame: objective.rows.total(_information, terms, point, frame, information),
+        )
         framed, scaled = summed_in is not None, cov not in SANDWICHES
         return _root_and_dispersion(matrix, frame, pearson, df_resid, framed, scaled)
 
@@ -90,7 +95,9 @@ def meat(
         middle, n_obs = cluster_meat(rows, terms, point, root), n_obs - 1
     else:
         information = information_for(cov, terms.likelihood.form, kind)
-        middle = rows.total(row_meat, terms, point, root, information, _LEVERAGE_POWERS.get(cov))
+        power = _LEVERAGE_POWERS.get(cov)
+        total = partial(rows.total, row_meat, terms, point, root, information, power)
+        middle = in_frame(rows, root, total)
     scale = n_obs / df_resid if cov == "HC1" else 1
     return middle * jnp.where(df_resid > 0, scale, jnp.nan).astype(middle.dtype)
 

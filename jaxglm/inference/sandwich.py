@@ -26,6 +26,7 @@ def row_meat(
     root: Array,
     information: Information,
     power: int | None,
+    frame: Array | None,
 ) -> Array:
     """Σ ssᵀ, each row over (1 − leverage) to a power, if one is given."""
     centred, scores = weighted(row_score, block, terms, point)
@@ -35,7 +36,7 @@ def row_meat(
         slack = 1 - curvature * local_covariance(centred, terms.basis, root, root)
         # A row that is fitted exactly has a residual of 0 over 0.
         squares /= jnp.where(slack > epsilon(slack) ** 0.7, slack, jnp.nan) ** power
-    return terms.basis.quadratic(centred, squares, root)
+    return terms.basis.quadratic(centred, squares, frame)
 
 
 @jax.jit
@@ -44,6 +45,7 @@ def cluster_meat(rows: Rows, terms: Terms, point: Array, root: Array) -> Array:
 
     It is applied to a few directions at a time, so no table of clusters by parameters is formed.
     """
+    assert rows.cluster is not None
     n = len(rows)
     codes = jnp.unique(rows.cluster, size=n, return_inverse=True)[1]
     rows = replace(rows, cluster=codes)

@@ -52,12 +52,17 @@ def _negative_binomial(eta: Array, y: Array, log_theta: Array) -> Array:
     return -special.log_negative_binomial(y, eta, log_theta)
 
 
+def _count_mean(eta: Array, log_theta: Array) -> Array:
+    return jnp.exp(eta)
+
+
 def negative_binomial() -> Model:
     """Counts of mean μ = e^η and variance μ + μ²/θ, with the extra `log_theta`."""
     return Model(
         _negative_binomial,
         **NON_NEGATIVE,
         extra={"log_theta": 0.0},
+        mean=_count_mean,  # it can be derived, but that takes long to compile
         sample=draws.negative_binomial,
         name="negative binomial",
         pure=True,

@@ -203,7 +203,7 @@ class Model:
 
     def traced(self, precision: Precision = HOST) -> Likelihood:
         """The model's functions as they stand now, in one float type."""
-        x64 = jax.config.jax_enable_x64 if precision.traced else precision.dtype == np.float64
+        x64 = jax.enable_x64.value if precision.traced else precision.dtype == np.float64
         likelihood = (_kept_trace if self.pure else stage)(self, precision.dtype, x64)
         if precision.spread is None:
             return likelihood
