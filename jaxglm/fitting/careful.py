@@ -70,7 +70,8 @@ def _in_rounds(job: Job, rows: Any, rank: Rank, attempt: Attempt) -> Attempt:
     state = loop(lambda state: state.again, partial(_go_round, objective, rules, origin), state)
 
     def set_limit(attempt: Attempt) -> Attempt:
-        limit, separation = limit_of(objective, origin, state.escape)
+        walled = objective.with_terms(barrier=state.barrier)
+        limit, separation = limit_of(walled, origin, state.solution.point, state.escape)
         return _limited(replace(attempt, limit=limit), separation)
 
     def mark_edge(attempt: Attempt) -> Attempt:
@@ -91,7 +92,7 @@ def _go_round(objective: Objective, rules: Rules, origin: Origin, state: _Round)
 
     def set_aside(state: _Round) -> _Round:
         point = state.solution.point
-        found, escape = find_escape(objective, origin, point, state.escape)
+        found, escape = find_escape(objective, origin, point, ended.direction, state.escape)
         # Further along, the rows that escape leave no trace in the other estimates.
         further = point + escape.direction
         point = jnp.where(is_sound(objective, further), further, point)

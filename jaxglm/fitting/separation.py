@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ..control import loop
+from ..control import loop, when
 from ..design.basis import Basis
 from ..design.rows import Rows
 from ..linalg import epsilon, moving, variances
@@ -22,6 +22,8 @@ from .origin import Origin
 # How far the curvature must have faded, as powers of the rounding unit. The strictest is
 # first, and the last admits every direction.
 _FADES = (1.0, 0.6, 0.4, 0.2, 0.05, -1.0)
+# The way travelled can be bent by large finite estimates. So many more of the last step mend that.
+_LEADS = (0.0, 30.0, 1000.0)
 
 
 class Escape(NamedTuple):
@@ -39,18 +41,22 @@ def has_faded(origin: Origin, frame: Array) -> Array:
 
 
 def find_escape(
-    objective: Objective, origin: Origin, point: Array, known: Escape
+    objective: Objective, origin: Origin, point: Array, step: Array, known: Escape
 ) -> tuple[Array, Escape]:
     """Whether more directions than those `known` can be proved to escape, and the new split."""
     directions, stretches = _principal_stretches(origin, known)
 
     def attempt(state: tuple[Array, Array, Escape]) -> tuple[Array, Array, Escape]:
-        is_new, escape = _split(origin, point, known, directions, stretches, state[0])
-        uphill = objective.rows.total(_uphill, objective.terms, point, escape.direction)
-        return state[0] + 1, is_new & (uphill == 0), escape
+        is_new, escape = _split(origin, point, step, known, directions, stretches, state[0])
+        proved = when(
+            is_new,
+            lambda _: objective.rows.total(_uphill, objective.terms, point, escape.direction) == 0,
+            is_new,
+        )
+        return state[0] + 1, proved, escape
 
-    start = (jnp.int32(0), jnp.asarray(False), known)
-    return loop(lambda state: ~state[1] & (state[0] < len(_FADES)), attempt, start)[1:]
+    start, tries = (jnp.int32(0), jnp.asarray(False), known), len(_FADES) * len(_LEADS)
+    return loop(lambda state: ~state[1] & (state[0] < tries), attempt, start)[1:]
 
 
 def is_sound(objective: Objective, point: Array) -> Array:
@@ -58,14 +64,17 @@ def is_sound(objective: Objective, point: Array) -> Array:
     return objective.rows.total(_unsound, objective.terms, point) == 0
 
 
-def limit_of(objective: Objective, origin: Origin, escape: Escape) -> tuple[Limit, Array]:
+def limit_of(
+    objective: Objective, origin: Origin, point: Array, escape: Escape
+) -> tuple[Limit, Array]:
     """The limit, and whether it is separation and not the edge of a parameter's range.
 
     Under separation every row gains along the coefficients' direction. At an edge, such as a
     negative binomial's Poisson limit, some rows lose.
     """
     basis = objective.terms.basis
-    limit, coefs = _limit(basis, origin, escape)
+    hessian = objective.hessian(point, escape.frame + origin.root @ escape.lost)
+    limit, coefs = _limit(basis, origin, escape, hessian)
     losers = objective.rows.total(_losers, objective.terms, origin.point, coefs)
     return limit, limit.separated[: basis.n_coefs].any() & (losers == 0)
 
@@ -82,21 +91,31 @@ def _principal_stretches(origin: Origin, known: Escape) -> tuple[Array, Array]:
 
 @jax.jit
 def _split(
-    origin: Origin, point: Array, known: Escape, directions: Array, stretches: Array, level: Array
+    origin: Origin,
+    point: Array,
+    step: Array,
+    known: Escape,
+    directions: Array,
+    stretches: Array,
+    attempt: Array,
 ) -> tuple[Array, Escape]:
-    flat = stretches > epsilon(point) ** -jnp.array(_FADES, point.dtype)[level]
+    lead, fade = jnp.divmod(attempt, len(_FADES))
+    flat = stretches > epsilon(point) ** -jnp.array(_FADES, point.dtype)[fade]
     lost = directions * flat
     frame = origin.root @ (directions * jnp.where(flat, 0, jnp.sqrt(stretches)))
-    direction = origin.root @ (lost @ (origin.anchor @ (point - origin.point) @ lost))
+    travel = point - origin.point + jnp.array(_LEADS, point.dtype)[lead] * jnp.nan_to_num(step)
+    direction = origin.root @ (lost @ (origin.anchor @ travel @ lost))
     return flat.sum() > moving(known.lost).sum(), Escape(lost, frame, direction)
 
 
 @jax.jit
-def _limit(basis: Basis, origin: Origin, escape: Escape) -> tuple[Limit, Array]:
+def _limit(basis: Basis, origin: Origin, escape: Escape, hessian: Array) -> tuple[Limit, Array]:
+    # Rows that had not quite escaped tilted these directions. Now that they have, that comes out.
+    lost = origin.root @ escape.lost - escape.frame @ hessian * moving(escape.lost)
+    direction = lost @ (origin.anchor @ escape.direction @ escape.lost)
     in_user = jax.vmap(basis.to_user, in_axes=1, out_axes=1)
-    lost, everything = (variances(in_user(m)) for m in (origin.root @ escape.lost, origin.root))
-    limit = Limit(lost > epsilon(lost) ** 0.9 * everything, escape.direction)
-    return limit, escape.direction.at[basis.n_coefs :].set(0)
+    shares = variances(in_user(lost)) / variances(in_user(origin.root))
+    return Limit(shares > epsilon(lost) ** 0.9, direction), direction.at[basis.n_coefs :].set(0)
 
 
 def _climbs(block: Rows, terms: Terms, point: Array, direction: Array) -> tuple[Array, ...]:
