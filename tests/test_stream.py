@@ -1,5 +1,7 @@
 import pickle
+import runpy
 from itertools import count, pairwise
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -87,7 +89,7 @@ def test_a_lasso():
     assert 0 < np.count_nonzero(fit.coef) < 3
 
 
-def test_a_long_stream_takes_few_passes_and_compiles_nothing_new(rng):
+def test_a_long_stream_takes_few_passes_and_brings_no_new_shapes(rng):
     def run(n):
         X, y, _ = draw("logistic", n)
         source = Source(X, y, cuts=[0, *np.sort(rng.integers(n, size=40)), n])
@@ -98,7 +100,7 @@ def test_a_long_stream_takes_few_passes_and_compiles_nothing_new(rng):
 
     def listen(event, _, **details):
         if event.endswith("backend_compile_duration"):
-            compiled.append(details)
+            compiled.append(details["fun_name"])
 
     run(5000)
     jax.monitoring.register_event_duration_secs_listener(listen)
@@ -106,7 +108,7 @@ def test_a_long_stream_takes_few_passes_and_compiles_nothing_new(rng):
         assert run(10_000) <= 7
     finally:
         jax.monitoring.unregister_event_duration_listener(listen)
-    assert not compiled
+    assert set(compiled) <= {"jit(step)"}  # which sees no rows
 
 
 def test_the_sample_is_bounded_and_even():
@@ -255,3 +257,13 @@ def test_the_progress_bar(capsys):
     assert not shown.out
     streamed(jg.logistic(), source)
     assert not capsys.readouterr().err
+
+
+def test_the_parquet_example(monkeypatch, tmp_path):
+    monkeypatch.undo()
+    example = runpy.run_path(str(Path(__file__).parents[1] / "scripts/examples/parquet_stream.py"))
+    example["write_claims"](tmp_path / "claims.parquet", 70_000)
+    fit = example["fit_claims"](tmp_path / "claims.parquet")
+    assert fit.names == ("intercept", "age", "region[north]", "region[west]")
+    assert fit.n_obs == 70_000
+    assert (np.abs(fit.params - [-0.5, -0.02, 0.3, -0.2]) < 3 * fit.se).all()

@@ -46,7 +46,9 @@ class Batches:
     """Rows that can be read again and again. `first` shows what all of them are like."""
 
     def __init__(self, source: Any, model: Model, all_levels: bool, bar: Any) -> None:
-        if not callable(source) and (isinstance(source, Iterator) or not hasattr(source, "__iter__")):
+        if not callable(source) and (
+            isinstance(source, Iterator) or not hasattr(source, "__iter__")
+        ):
             raise ValueError(
                 "batches must be a function that returns a new iterator at each call, since the "
                 f"rows are read several times, not a {type(source).__name__}"
@@ -207,7 +209,9 @@ def _learn_levels(model: Model, batches: Numbered, all_levels: bool) -> Coding:
         with _blaming(number):
             if names is None and is_frame(batch.X):
                 names = list(Table(batch.X, "X").columns)
-            weights = None if batch.weights is None else as_numbers("weights", batch.weights).ravel()
+            weights = (
+                None if batch.weights is None else as_numbers("weights", batch.weights).ravel()
+            )
             for key, column in _labelled_columns(model, batch).items():
                 if orders.setdefault(key, column.levels) != column.levels:
                     orders[key] = None

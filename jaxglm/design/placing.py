@@ -1,12 +1,13 @@
 """Where a call's rows go: padded to share compiled code, read in place, or left where they are."""
 
+from dataclasses import replace
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..meshes import Spread
+from ..meshes import Spread, spread_of
 from ..precision import Precision
 from .intake import Data
 from .matrix import Dense, aligned_zeros
@@ -34,26 +35,47 @@ def place(data: Data, precision: Precision) -> Rows:
         vectors = [None if v is None else _padded(v, size, v.dtype) for v in vectors]
         X = _padded(X, size, precision.dtype) if isinstance(X, np.ndarray | jax.Array) else X
     is_shared = isinstance(X, np.ndarray) and on_cpu and not (small or precision.traced)
-    matrix = in_place(X) if is_shared and X.size and X.itemsize <= 8 else _matrix(X, precision, size)
+    matrix = (
+        in_place(X) if is_shared and X.size and X.itemsize <= 8 else _matrix(X, precision, size)
+    )
     # A tracer does not show an Auto sharding, and a loop over blocks would gather the rows.
     may_be_sharded = precision.traced and jax.device_count() > 1
-    block_size = None if may_be_sharded else block_size_for(size, matrix.row_size, on_cpu)
+    least = 1 if isinstance(X, np.ndarray | jax.Array) else matrix.least_block
+    block_size = None if may_be_sharded else block_size_for(size, matrix.row_size, on_cpu, least)
     threaded = on_cpu and not (small or precision.traced) and block_size is not None
     rows = Rows(matrix, *vectors, block_size=block_size, threaded=threaded)
     # Large arrays are transferred once, not at each pass.
     return rows if small or precision.traced else jax.device_put(rows)
 
 
+def own_share(data: Data) -> Data | None:
+    """The rows that this process holds, labelled by position, if other processes hold some."""
+    arrays = [a for a in data.arrays if isinstance(a, jax.Array) and not a.is_fully_addressable]
+    if (spread := spread_of(arrays, traced=False)) is None or spread.rows is None:
+        return None
+
+    def shards(array: Any) -> dict[int, Any]:
+        return {s.index[0].start or 0: s.data for s in spread.inward(array).addressable_shards}
+
+    X, y, weights, offset = jax.tree.map(
+        lambda array: np.concatenate(list(shards(array).values())), data.arrays
+    )
+    labels = np.concatenate([at + np.arange(len(part)) for at, part in shards(data.y).items()])
+    return replace(data, X=X, y=y, weights=weights, offset=offset, row_labels=labels)
+
+
 def bucket(n: int) -> int:
     """The next of four sizes in each doubling, so that similar data sets share a compile."""
     step = max(1 << max(n.bit_length() - 3, 0), 64)
-    return -(-n // step) * step
+    return max(-(-n // step), 1) * step
 
 
 def _matrix(X: Any, precision: Precision, size: int) -> Any:
     if isinstance(X, jax.Array):
         return Dense(precision.adopt(X))
-    return Dense(precision.cast(X)) if isinstance(X, np.ndarray) else X.placed(precision.dtype, size)
+    return (
+        Dense(precision.cast(X)) if isinstance(X, np.ndarray) else X.placed(precision.dtype, size)
+    )
 
 
 def _on_mesh(spread: Spread, matrix: Any, vectors: list[Any]) -> Rows:

@@ -35,7 +35,9 @@ class Strided:
         if self.steps[1] == width:
             runs = self.words._runs(starts, p * width)
         else:
-            runs = self.words._runs(jnp.ravel(starts[:, None] + jnp.arange(p) * self.steps[1]), width)
+            runs = self.words._runs(
+                jnp.ravel(starts[:, None] + jnp.arange(p) * self.steps[1]), width
+            )
         runs = runs.reshape((len(rows), p) if width == 1 else (len(rows), p, width))
         runs = runs if self.dtype.isnative else jnp.flip(runs, axis=-1)
         return Dense(lax.bitcast_convert_type(runs, self.dtype.newbyteorder("=")))
