@@ -154,9 +154,11 @@ def decision_boundary(fit: Fit, X: Any, y: Any, *, ax: "Axes | None" = None) -> 
             ax.contourf(*grid, inside, levels=[0.5, 1.5], colors=[colour], alpha=0.15)
         if inside.any() and not inside.all():
             ax.contour(*grid, inside, levels=[0.5], colors="0.3", linewidths=0.8)
-        own = (column[codes == code] for column in columns)
+        across, up = (column[codes == code] for column in columns)
         marker = _MARKERS[code % len(_MARKERS)]
-        points.append(ax.scatter(*own, s=18, color=colour, marker=marker, linewidths=0, zorder=3))
+        points.append(
+            ax.scatter(across, up, s=18, color=colour, marker=marker, linewidths=0, zorder=3)
+        )
     _legend(ax, points, list(classes), loc="upper left", framealpha=0.95)
     ax.set(xlabel=_plain(names[0]), ylabel=_plain(names[1]))
     return ax

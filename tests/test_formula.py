@@ -261,6 +261,17 @@ def test_a_pickled_fit_predicts_the_same_in_a_new_process():
     assert table == str(fit)
 
 
+def test_the_callers_functions_do_not_replace_the_formulas_own():
+    caller = {"scale": lambda x: x / x.std(), "C": 1.0, "center": 2.0}
+    rows, _ = take_formula("y ~ scale(x) + C(g) + I(z - center)", DATA, LOGISTIC, {}, caller, False)
+    assert_allclose(rows.X, design("y ~ scale(x) + C(g) + I(z - 2)").X)
+
+
+def test_weights_may_be_traced():
+    kept = jax.jit(lambda weights: design("y ~ x + g", holed(x=0), weights=weights).weights)
+    assert_array_equal(kept(np.arange(60)), np.arange(1, 60))
+
+
 def test_a_missing_package_names_its_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "formulaic", None)
     with pytest.raises(ImportError, match='"formula" extra'):

@@ -82,6 +82,13 @@ def test_unused_levels_are_dropped_before_the_reference_is_chosen():
     assert_array_equal(data.X[:, 1:], np.column_stack([X.g == "b", X.g == "a"]))
 
 
+def test_declared_orders_are_kept():
+    order = ["c", "a", "b"]
+    ordered = X.assign(g=pd.Categorical(X.g, order, ordered=True))
+    for frame in (pl.from_pandas(X).cast({"g": pl.Enum(order)}), FLAVOURS["pyarrow"](ordered)):
+        assert take_in(LOGISTIC, frame, Y).coding.encoder.names == ("x", "g[a]", "g[b]")
+
+
 def test_a_row_of_weight_zero_has_no_say_in_the_levels():
     odd = X.assign(g=["0", None, *X.g[2:]])
     weighted = jg.fit(LOGISTIC, odd, Y, weights=pd.Series(X.index >= 2))

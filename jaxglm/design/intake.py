@@ -178,7 +178,7 @@ def as_numbers(name: str, value: Any) -> Any:
     elif is_series(value):
         value = read_numbers(name, value)
     elif np.ma.isMaskedArray(value):
-        value = value.astype(float).filled(np.nan)
+        value = np.ma.filled(value.astype(float), np.nan)
     elif isinstance(value, list | tuple) and is_traced(value):
         value = jnp.asarray(value)
     try:

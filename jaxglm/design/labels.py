@@ -101,7 +101,7 @@ def code_labels(values: Any) -> Coded:
 def missing(column: Column) -> np.ndarray:
     """Which rows lack a value."""
     gaps = column.codes < 0 if isinstance(column, Coded) else np.isnan(column)
-    return gaps.any(axis=tuple(range(1, gaps.ndim)))
+    return np.asarray(gaps.any(axis=tuple(range(1, gaps.ndim))))
 
 
 def listed(items: Sequence[Any]) -> str:

@@ -25,6 +25,7 @@ class Description:
     cov: str | None
     penalised: bool
     coding: Coding = field(default_factory=Coding)
+    firth: bool = False
 
     @property
     def terms(self) -> TermColumns:

@@ -112,12 +112,19 @@ def describe(
     names = coding.encoder.names if coding.encoder else columns
     penalised = job.strengths is not None
     return Description(
-        model, names, settings.intercept, has_offset, settings.cov, penalised, coding
+        model,
+        names,
+        settings.intercept,
+        has_offset,
+        settings.cov,
+        penalised,
+        coding,
+        settings.firth,
     )
 
 
 def _fitted(job: Job, rows: Rows, precision: Precision, result: Estimate, eta: Any) -> Fitted:
-    weights = np.ones(len(rows), precision.dtype) if rows.weights is None else rows.weights
+    weights: Any = np.ones(len(rows), precision.dtype) if rows.weights is None else rows.weights
     extras = precision.cast(result.finite)[len(result.finite) - job.likelihood.form.extras :]
     y = rows.y
     if precision.host and precision.spread is None:  # sharded rows stay where they are

@@ -1,6 +1,6 @@
 """The value of each factor of a formula, on the rows that have every column it needs."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,7 +28,7 @@ class Value:
     @property
     def missing(self) -> np.ndarray:
         if isinstance(self.columns, dict):
-            return np.isnan(list(self.columns.values())).any(axis=0)
+            return missing(np.column_stack(list(self.columns.values())))
         return missing(self.columns)
 
     def __getitem__(self, rows: Any) -> "Value":
@@ -80,14 +80,14 @@ class Scope:
 
 
 def scope_for(
-    factors: Iterable[Factor], columns: Iterable[str], caller: Mapping[str, Any], n: int
+    factors: Sequence[Factor], columns: Iterable[str], caller: Mapping[str, Any], n: int
 ) -> Scope:
     """Keep those of the caller's variables that the factors name, as they are now."""
     names = {name for factor in factors for name in factor.names} - set(columns)
-    variables = {}
+    as_values, variables = {name for factor in factors for name in factor.values}, {}
     for name in sorted(names):
-        # A variable that happens to be called C or scale does not hide the function.
-        if name not in caller or (name in _FUNCTIONS and not callable(caller[name])):
+        # Another library's scale() would keep no state, so the formula's own functions come first.
+        if name not in caller or (name in _FUNCTIONS and name not in as_values):
             continue
         value = caller[name]
         has_rows = is_frame(value) or is_series(value) or np.size(getattr(value, "shape", ())) > 0

@@ -64,6 +64,8 @@ def notes_of(fit: "Fit") -> Iterator[str]:
         yield f"The reference class is {description.classes[-1]}."
     if description.has_offset:
         yield "The fit has an offset."
+    if description.firth:
+        yield "The estimates have Firth's reduction of bias."
     if description.penalised:
         yield "The fit is penalised, so it has no standard errors."
     elif not fit.likelihood.form.is_likelihood:

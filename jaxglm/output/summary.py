@@ -57,7 +57,7 @@ class Summary:
         for name, values in self.table.items():
             flat = np.broadcast_to(values, shape).flatten()
             columns[name] = flat.tolist() if flat.dtype == object else flat
-        keys = [name for name in ("fit", "predictor", "term") if name in columns]
+        keys: list[str] = [name for name in ("fit", "predictor", "term") if name in columns]
         return nw.maybe_set_index(nw.from_dict(columns, backend=backend), keys).to_native()
 
     def __repr__(self) -> str:
