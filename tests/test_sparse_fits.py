@@ -82,17 +82,17 @@ def test_descent(stored):
     assert fit.params[0] > 0.05
 
 
-def test_derivatives_in_the_weights_and_the_penalty(stored):
-    X = coded(NUMERIC - NUMERIC.mean(0))
+def test_derivatives_in_the_weights_and_the_penalty():
+    X = coded(NUMERIC - NUMERIC.mean(0)).toarray()
 
     def slope(X, weights, alpha):
         return jg.fit(jg.poisson(), X, COUNTS, weights=weights, penalty=jg.Ridge(alpha)).params[3]
 
     with jax.enable_x64(True):
-        by_weight, by_alpha = jax.grad(slope, (1, 2))(stored(X), jnp.asarray(WEIGHTS), 0.1)
+        by_weight, by_alpha = jax.grad(slope, (1, 2))(sp.csr_array(X), jnp.asarray(WEIGHTS), 0.1)
         got = float(by_weight[7] + by_alpha)
     step = 1e-4 * (np.arange(N) == 7)
-    ends = [slope(X.toarray(), WEIGHTS + s * step, 0.1 + s * 1e-4) for s in (1, -1)]
+    ends = [slope(X, WEIGHTS + s * step, 0.1 + s * 1e-4) for s in (1, -1)]
     assert got == pytest.approx((ends[0] - ends[1]) / 2e-4, rel=1e-4)
 
 
@@ -118,6 +118,8 @@ def test_a_wide_ridge_with_a_few_full_rows_is_within_1e8():
     rows = np.r_[np.repeat(np.arange(n), 8), np.repeat([5, 6, n - 1], p)]
     columns = np.r_[(p * rng.random(8 * n) ** 3).astype(int), np.tile(np.arange(p), 3)]
     X = sp.csr_array((rng.random(len(rows)), (rows, columns)), (n, p))
+    # Only the ridge shares an effect between a column and its multiple, so that way is flat.
+    X = sp.hstack([X[:, :-5], 3 * X[:, :5]], "csr")
     y = rng.random(n) < expit(X @ rng.normal(size=p))
     fit = jg.fit(jg.logistic(), X, y, penalty=jg.Ridge(alpha))
     assert fit.converged
@@ -127,7 +129,7 @@ def test_a_wide_ridge_with_a_few_full_rows_is_within_1e8():
     hessian = sp.linalg.LinearOperator(
         (p + 1, p + 1), lambda v: X.T @ (mean * (1 - mean) * (X @ v)) / n + ridge * v, dtype=float
     )
-    step, failed = sp.linalg.cg(hessian, X.T @ (mean - y) / n + ridge * fit.params, rtol=1e-4)
+    step, failed = sp.linalg.cg(hessian, X.T @ (mean - y) / n + ridge * fit.params, rtol=1e-6)
     assert not failed
     assert np.abs(step).max() < 1e-8 * np.abs(fit.params).max()
 

@@ -10,7 +10,7 @@ from jax import Array
 
 from ..control import pytree, static
 from .matrix import Dense, Matrix, Transposed, share
-from .tiers import least_block
+from .tiers import IN_BOUNDS, least_block
 
 Span = tuple[int, int]
 
@@ -127,7 +127,7 @@ class Coded:
         eta = self.numeric.matmul(coefs[:, self._numeric_at])
         for bins, (start, width) in zip(self._bins, self.factor_at, strict=True):
             table = jnp.pad(coefs[:, start : start + width], ((0, 0), (1, 0)))
-            eta += jnp.take(table, bins, axis=1, mode="clip")
+            eta += table.T.at[bins].get(**IN_BOUNDS).T
         return eta
 
     def rmatmul(self, vectors: Array) -> Array:
@@ -143,8 +143,8 @@ class Coded:
             parts[j, j], parts[0, j] = jnp.diag(summed[0]), summed[1:]
         bins, sizes = self._bins, [width + 1 for _, width in self.factor_at]
         for i, j in combinations(range(len(bins)), 2):
-            table = jnp.zeros((sizes[i], sizes[j]), weights.dtype)
-            parts[i + 1, j + 1] = table.at[bins[i], bins[j]].add(weights)[1:, 1:]
+            table = _bin_sums(bins[i] * sizes[j] + bins[j], sizes[i] * sizes[j], weights[None])
+            parts[i + 1, j + 1] = table.reshape(sizes[i], sizes[j])[1:, 1:]
         groups = range(len(bins) + 1)
         bands = [
             self._joined([parts[i, j] if i <= j else parts[j, i].T for j in groups]) for i in groups
@@ -168,7 +168,7 @@ class Coded:
     def _level_sums(self, vectors: Array) -> list[Array]:
         """For each factor, (k, rows) summed to (k, levels)."""
         return [
-            jnp.zeros((width + 1, len(vectors)), vectors.dtype).at[bins].add(vectors.T)[1:].T
+            _bin_sums(bins, width + 1, vectors)[:, 1:]
             for bins, (_, width) in zip(self._bins, self.factor_at, strict=True)
         ]
 
@@ -177,6 +177,11 @@ class Coded:
         at = np.concatenate([self._numeric_at, *(s + np.arange(w) for s, w in self.factor_at)])
         joined = jnp.concatenate(parts, axis=-1)
         return joined if (np.diff(at) > 0).all() else joined[..., np.argsort(at).astype(np.int32)]
+
+
+def _bin_sums(bins: Array, count: int, vectors: Array) -> Array:
+    """(k, rows) summed to (k, count)."""
+    return jnp.zeros((count, len(vectors)), vectors.dtype).at[bins].add(vectors.T, **IN_BOUNDS).T
 
 
 def _by_column(block: Dense | Transposed) -> Array:

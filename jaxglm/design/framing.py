@@ -21,9 +21,14 @@ from .rows import Source
 _CANCELLED = 0.3
 
 
+def is_compact(rows: Source) -> bool:
+    """Whether a row stores far fewer numbers than it has columns."""
+    return 8 * rows.row_size < rows.columns
+
+
 def in_frame(rows: Source, frame: Array | None, total: Callable[[Any], Any]) -> Any:
     """`total(frame)`: sums over `rows`, whose one matrix is `Basis.quadratic` in that frame."""
-    if frame is None or is_traced(frame) or 8 * rows.row_size >= rows.columns:
+    if frame is None or is_traced(frame) or not is_compact(rows):
         return total(frame)
     sums, structure = jax.tree.flatten(total(None))
     (at,) = (i for i, part in enumerate(sums) if part.ndim == 2)

@@ -14,12 +14,11 @@ from jax import Array, lax
 
 from ..control import pytree, static
 from .matrix import Dense, Shared, aligned_zeros, share
-from .tiers import Layout, Tier, layout_for
+from .tiers import IN_BOUNDS, Layout, Tier, layout_for
 
 _FEW = 2**18
 # Rows that fill this share of the columns multiply faster as dense ones.
 _FULL = 0.2
-_IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
 def from_scipy(X: Any) -> "Sparse":
@@ -152,11 +151,12 @@ class Band:
         return (vector if self.rows is None else vector[self.rows])[:, None]
 
     def add_products(self, eta: Array, coefs: Array) -> Array:
-        products = (coefs.at[self.columns].get(**_IN_BOUNDS) * self.values).sum(axis=1)
+        terms = coefs.at[self.columns].get(**IN_BOUNDS) * self.values
+        products = terms @ jnp.ones(terms.shape[1], terms.dtype)  # faster on a CPU than `sum`
         return eta + products if self.rows is None else eta.at[self.rows].add(products)
 
     def add_by_column(self, sums: Array, terms: Array) -> Array:
-        return sums.at[self.columns].add(terms, **_IN_BOUNDS)
+        return sums.at[self.columns.ravel()].add(terms.ravel(), **IN_BOUNDS)
 
     def add_half_gram(self, half: Array, weights: Array) -> Array:
         """Add a matrix H for which H + Hᵀ is this band's XᵀWX."""
@@ -171,7 +171,7 @@ class Band:
             # Round a circle of entries, only these two lags meet each pair from both ends.
             share = jnp.where(2 * lag % width == 0, 0.5, 1).astype(half.dtype)
             others, at = (jnp.roll(a, lag, axis=1) for a in (values, self.columns))
-            return half.at[self.columns, at].add(share * weighted * others, **_IN_BOUNDS)
+            return half.at[self.columns, at].add(share * weighted * others, **IN_BOUNDS)
 
         return lax.fori_loop(0, width // 2 + 1, add_pairs, half)
 

@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+# How to index with positions that are known to be good, at no cost for checking them.
+IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+
 # Padding is worth this share of the work, or this many numbers, if it saves a tier.
 _SPARE, _TRIFLE = 0.2, 2**17
 # Rows are counted in stretches of this many.
