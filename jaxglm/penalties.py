@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 
 from .control import is_traced, pytree, static
@@ -65,7 +66,7 @@ def strengths_of(penalty: Penalty | None, columns: int, cast: Any) -> Strengths 
         raise ValueError(f"penalty must be a Ridge, Lasso or ElasticNet, not {penalty!r}")
     alpha = _checked(penalty.alpha, columns, cast)
     l1, l2 = (
-        None if share is None else alpha * cast(share) * np.ones(columns, alpha.dtype)
+        None if share is None else _valid(alpha * cast(share) * np.ones(columns, alpha.dtype))
         for share in penalty.parts()
     )
     if l1 is not None and not is_traced(l1) and not np.any(l1):
@@ -74,6 +75,11 @@ def strengths_of(penalty: Penalty | None, columns: int, cast: Any) -> Strengths 
         return Strengths(l1, l2, int(np.sum(np.broadcast_to(alpha, columns) == 0)))
     all_or_none = alpha.ndim == 0 and columns > _MOST_TRACED_BARE
     return Strengths(l1, l2, 0 if all_or_none else min(columns, _MOST_TRACED_BARE))
+
+
+def _valid(strength: Any) -> Any:
+    """A traced strength cannot be refused, so a negative one makes the fit invalid."""
+    return jnp.where(strength >= 0, strength, jnp.nan) if is_traced(strength) else strength
 
 
 def _checked(given: Any, columns: int, cast: Any) -> Any:

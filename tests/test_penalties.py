@@ -45,10 +45,10 @@ def assert_optimal(fit, X, y, l1, l2=0.0, **options):
 def test_agrees_with_glum_with_weights_and_a_strength_for_each_column(ratio):
     X, y = binary()
     weights, factors = np.linspace(0.5, 2, N), np.linspace(0.5, 2, P)
-    penalty = jg.ElasticNet(0.05 * factors, ratio) if ratio < 1 else jg.Lasso(0.05 * factors)
+    penalty = jg.ElasticNet(0.15 * factors, ratio) if ratio < 1 else jg.Lasso(0.15 * factors)
     fit = jg.fit(jg.logistic(), X, y, weights=weights, penalty=penalty)
     peer = GeneralizedLinearRegressor(
-        family="binomial", alpha=0.05, l1_ratio=ratio, P1=factors, P2=factors, gradient_tol=1e-10
+        family="binomial", alpha=0.15, l1_ratio=ratio, P1=factors, P2=factors, gradient_tol=1e-10
     ).fit(X, y, sample_weight=weights)
     np.testing.assert_allclose(fit.params, np.r_[peer.intercept_, peer.coef_], atol=1e-7)
     np.testing.assert_array_equal(fit.coef == 0, peer.coef_ == 0)
@@ -174,6 +174,7 @@ def test_derivatives_in_alpha_under_jit_and_vmap(kind):
     with jax.enable_x64(True):
         traced = jax.jit(jax.vmap(jax.value_and_grad(lambda alpha: jnp.sum(params(alpha) ** 2))))
         values, slopes = map(np.asarray, traced(alphas))
+        assert np.isnan(traced(-alphas)[0]).all()
     below, at, above = (
         np.array([np.sum(params(alpha + shift) ** 2) for alpha in alphas])
         for shift in (-1e-6, 0, 1e-6)

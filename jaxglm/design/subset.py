@@ -9,13 +9,14 @@ from jax import Array
 
 from ..control import pytree
 from .basis import Basis
-from .matrix import Dense, Shared
+from .matrix import Dense, Matrix, Shared, Transposed
 from .rows import Rows, block_size_for
 
 # Up to this many numbers, a pass is too short to be worth sharing among threads.
 _SMALL = 2**21
 # Up to this width, it is cheaper to cut a Gram matrix out of the whole one than to make rows dense.
 _NARROW = 2000
+_SHORT = 64
 
 
 @pytree
@@ -66,7 +67,7 @@ def select_columns(rows: Rows, columns: Array) -> Rows:
     """The rows with only these columns. Dense ones are copied, to be read faster."""
     if len(columns) == 0:
         matrix = Dense(jnp.zeros((len(rows), 0), rows.y.dtype))
-    elif isinstance(rows.matrix, Dense | Shared):
+    elif isinstance(_whole.eval_shape(rows.matrix), Dense | Transposed):
         matrix = _gathered(rows.matrix, columns)
     else:
         return replace(rows, matrix=Subset(rows.matrix, columns))
@@ -75,6 +76,13 @@ def select_columns(rows: Rows, columns: Array) -> Rows:
     )
     threaded = rows.threaded and size is not None and len(rows) * len(columns) > _SMALL
     return replace(rows, matrix=matrix, block_size=size, threaded=threaded)
+
+
+def in_short_blocks(rows: Rows) -> Rows:
+    """Blocks that keep a very wide array's rows in cache. They would be too short for a Hessian."""
+    if isinstance(rows.matrix, Shared) and rows.columns > _NARROW and len(rows) > _SHORT:
+        return replace(rows, block_size=_SHORT, threaded=True)
+    return rows
 
 
 def select_basis(basis: Basis, columns: Array, extras: int) -> tuple[Basis, Array]:
@@ -86,5 +94,12 @@ def select_basis(basis: Basis, columns: Array, extras: int) -> tuple[Basis, Arra
 
 
 @jax.jit
-def _gathered(matrix: Dense | Shared, columns: Array) -> Dense:
-    return Dense(jnp.take(matrix.window(0, matrix.shape[0]).values, columns, axis=1, mode="clip"))
+def _whole(matrix: Matrix) -> Any:
+    return matrix.window(0, matrix.shape[0])
+
+
+@jax.jit
+def _gathered(matrix: Matrix, columns: Array) -> Dense:
+    block = _whole(matrix)
+    values = block.values if isinstance(block, Dense) else block.values.T
+    return Dense(jnp.take(values, columns, axis=1, mode="clip"))

@@ -10,12 +10,12 @@ from jax import Array
 
 from ..control import is_traced, loop, pytree
 from ..design.rows import Rows
-from ..design.subset import select_basis, select_columns
+from ..design.subset import in_short_blocks, select_basis, select_columns
 from ..objective import Objective, Terms
 from ..solvers import proximal, search
 from ..solvers.proximal import Proximal
 from ..solvers.quadratic import violates
-from ..solvers.search import History, Search, Solution
+from ..solvers.search import Search, Solution
 from ..status import RUNNING, Status
 
 # Up to this many coefficients, all columns are in the working set.
@@ -30,7 +30,7 @@ class Part:
     """A working set, and how its last search ended."""
 
     objective: Objective
-    places: Array  # of its coordinates in a whole point
+    places: Any  # of its coordinates in a whole point, or None if it has them all
     ended: Search | None
 
 
@@ -45,19 +45,20 @@ class Progress:
 
 def solve(method: Proximal, objective: Objective, progress: Progress) -> Progress:
     """Minimise over all columns. The objective has no penalty, since that is the method's."""
-    rows, point, part = objective.rows, progress.solution.point, progress.part
-    history = progress.solution.history
-    if not isinstance(rows, Rows) or len(point) <= _FEW or history is not None:
-        ended = _run(method, objective, point, part and part.ended, history, 0)
-        return replace(progress, solution=ended.solution, part=Part(objective, point, ended))
-    progress = _restarted(replace(progress, part=None))
-    if part is not None and not _wanting(method, progress, part.places).any():
+    part, progress = progress.part, _restarted(replace(progress, part=None))
+    solution = progress.solution
+    if not isinstance(objective.rows, Rows) or len(solution.point) <= _FEW or solution.history:
+        part = part or Part(objective, None, None)
+        ended = _run(method, part, solution)
+        return Progress(ended.solution, progress.gradient, replace(part, ended=ended))
+
+    def with_new_part(progress: Progress) -> Progress:
+        progress = replace(progress, part=None)
+        return _round(method, objective, progress, _choose(method, objective, progress))
+
+    if part is not None and not _wanting(method, progress, part.places):
         progress = _round(method, objective, progress, part)
-    return loop(
-        lambda progress: progress.solution.status == RUNNING,
-        lambda progress: _round(method, objective, progress, _choose(method, objective, progress)),
-        progress,
-    )
+    return loop(lambda progress: progress.solution.status == RUNNING, with_new_part, progress)
 
 
 def _choose(method: Proximal, objective: Objective, progress: Progress) -> Part:
@@ -81,47 +82,41 @@ def _choose(method: Proximal, objective: Objective, progress: Progress) -> Part:
 
 
 def _round(method: Proximal, objective: Objective, progress: Progress, part: Part) -> Progress:
-    narrow, point = _restricted(method, part.objective.terms, part.places, progress)
-    ended = _run(narrow, part.objective, point, part.ended, None, progress.solution.n_iter)
+    narrow, start = _restricted(method, part.objective.terms, part.places, progress.solution)
+    ended = _run(narrow, part, start)
     solution = _widened(ended.solution, part.places, progress.solution.point)
-    after = Progress(solution, objective.sums(solution.point).gradient)
+    whole = replace(objective, rows=in_short_blocks(objective.rows))
+    after = Progress(solution, whole.sums(solution.point).gradient)
     progress = _judged(method, progress, after, part.places)
     # A compiled loop needs a state of one shape, and has no use for the part.
     return progress if is_traced(progress) else replace(progress, part=replace(part, ended=ended))
 
 
-def _run(method: Proximal, objective: Objective, *start: Any) -> Search:
-    at_once = isinstance(objective.rows, Rows) and not objective.rows.threaded
-    return (_search_at_once if at_once else _search)(method, objective, *start)
+def _run(method: Proximal, part: Part, solution: Solution) -> Search:
+    """Search a working set, from where its last search ended or else from `solution`."""
+    if part.ended is None:
+        state = proximal.start(solution.point, solution.history, solution.n_iter)
+    else:
+        state = proximal.resume(method, part.ended, solution.n_iter)
+    rows = part.objective.rows
+    at_once = isinstance(rows, Rows) and not rows.threaded
+    return (_run_at_once if at_once else search.run)(method, part.objective, state)
 
 
-def _search(
-    method: Proximal,
-    objective: Objective,
-    point: Array,
-    ended: Search | None,
-    history: History | None,
-    n_iter: Any,
-) -> Search:
-    if ended is None:
-        return search.run(method, objective, proximal.start(point, history, n_iter))
-    return search.run(method, objective, proximal.resume(method, objective, ended, n_iter))
-
-
-_search_at_once = jax.jit(_search)
+_run_at_once = jax.jit(search.run)
 
 
 @jax.jit
 def _restarted(progress: Progress) -> Progress:
-    solution = Solution(progress.solution.point, jnp.int32(RUNNING), jnp.int32(0))
+    solution = replace(progress.solution, status=jnp.int32(RUNNING), n_iter=jnp.int32(0))
     return Progress(solution, progress.gradient)
 
 
 @jax.jit
 def _wanting(method: Proximal, progress: Progress, places: Array) -> Array:
-    """The coordinates outside the working set that break the optimality conditions."""
+    """Whether some coordinate outside the working set breaks the optimality conditions."""
     wrong = violates(progress.gradient, method.l1) | (progress.solution.point != 0)
-    return (wrong & method.rules.free).at[places].set(False)
+    return (wrong & method.rules.free).at[places].set(False).any()
 
 
 @jax.jit
@@ -142,11 +137,12 @@ def _narrowed(terms: Terms, urges: Array, size: int) -> tuple[Array, Terms, Arra
 
 @jax.jit
 def _restricted(
-    method: Proximal, terms: Terms, places: Array, progress: Progress
-) -> tuple[Proximal, Array]:
+    method: Proximal, terms: Terms, places: Array, solution: Solution
+) -> tuple[Proximal, Solution]:
     rules = replace(method.rules, free=method.rules.free[places], view=terms.basis)
     narrow = replace(method, rules=rules, l1=method.l1[places], l2=method.l2[places])
-    return replace(narrow, secant=len(places) <= 2 * _FEW), progress.solution.point[places]
+    start = replace(solution, point=solution.point[places])
+    return replace(narrow, secant=len(places) <= 2 * _FEW), start
 
 
 @jax.jit
@@ -158,7 +154,7 @@ def _widened(solution: Solution, places: Array, like: Array) -> Solution:
 def _judged(method: Proximal, before: Progress, progress: Progress, places: Array) -> Progress:
     """Go on if the working set has converged but another column is wanted."""
     solution = progress.solution
-    more = (solution.status == Status.CONVERGED) & _wanting(method, progress, places).any()
+    more = (solution.status == Status.CONVERGED) & _wanting(method, progress, places)
     # A round that takes no step counts as one, so that a set which cannot grow comes to an end.
     n_iter = jnp.maximum(solution.n_iter, before.solution.n_iter + more)
     status = jnp.where(n_iter < method.rules.max_iter, RUNNING, Status.MAX_ITER)

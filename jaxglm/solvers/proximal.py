@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ..control import loop, pytree, static, when
+from ..control import pytree, static, when
 from ..linalg import epsilon
 from ..objective import Sums
 from . import search
@@ -28,12 +28,13 @@ class Memory:
     l2: Array  # as it stands in the quadratic
     unit: Array  # a positive scale for each coordinate's curvature
     stale: Array
+    aimed: Array  # false between accepting a point and choosing a direction there
 
     @classmethod
     def unknown(cls, point: Array) -> "Memory":
         zero, identity = jnp.zeros_like(point), jnp.eye(len(point), dtype=point.dtype)
-        loss = Sums(zero.sum(), zero)
-        return cls(point, loss, Quadratic.of(identity), zero, zero + 1, jnp.asarray(True))
+        loss, yes = Sums(zero.sum(), zero), jnp.asarray(True)
+        return cls(point, loss, Quadratic.of(identity), zero, zero + 1, yes, yes)
 
 
 @pytree
@@ -65,48 +66,39 @@ class Proximal:
             quadratic = Quadratic.of(_bfgs(quadratic.matrix, point - before.point, change))
         stale = memory.stale | (before.length < 1)
         memory = replace(memory, point=point, loss=loss, quadratic=quadratic, stale=stale)
-        return replace(state, memory=memory)
+        return replace(state, memory=replace(memory, aimed=jnp.asarray(False)))
 
     def advance(self, problem: Any, state: Search) -> Search:
-        state, moved = _step(self, state, problem.sums(state.trial))
-        return when(moved, lambda state: _direct(self, problem, state), state)
+        def direct(state: Search) -> Search:
+            state = when(
+                state.memory.stale, lambda s: _renewed(self, s, problem.hessian(s.point)), state
+            )
+            return _aim(self, state)
+
+        state = when(state.memory.aimed, lambda s: _step(self, s, problem.sums(s.trial)), state)
+        return when(~state.memory.aimed, direct, state)
 
 
-def start(point: Array, history: History | None = None, n_iter: Any = 0) -> Search:
+@jax.jit
+def start(point: Array, history: History | None, n_iter: Any) -> Search:
     """A search from `point`, with no Hessian yet."""
     return search.begin(point, Memory.unknown(point), history, n_iter)
 
 
-def resume(method: Proximal, problem: Any, ended: Search, n_iter: Any = 0) -> Search:
-    """Carry a search on under another penalty. Its first step needs no pass over the rows."""
-    return _direct(method, problem, _resumed(method, ended, n_iter))
-
-
 @jax.jit
-def _resumed(method: Proximal, ended: Search, n_iter: Any) -> Search:
+def resume(method: Proximal, ended: Search, n_iter: Any) -> Search:
+    """Carry a search on under another penalty. Its first step needs no pass over the rows."""
     memory = ended.memory
     quadratic = Quadratic.of(memory.quadratic.matrix + jnp.diag(method.l2 - memory.l2))
     memory = replace(memory, quadratic=quadratic, l2=method.l2)
-    return _step(method, search.begin(memory.point, memory, None, n_iter), memory.loss)[0]
+    return _step(method, search.begin(memory.point, memory, None, n_iter), memory.loss)
 
 
 @jax.jit
-def _step(method: Proximal, state: Search, loss: Sums) -> tuple[Search, Array]:
+def _step(method: Proximal, state: Search, loss: Sums) -> Search:
     point = state.trial
     sums = Sums(loss.value + method.penalty(point), loss.gradient + method.l2 * point)
-    after = search.step(method, state, sums)
-    return after, after.running & (after.n_iter > state.n_iter)
-
-
-def _direct(method: Proximal, problem: Any, state: Search) -> Search:
-    """Aim with the old Hessian, and again with a new one if the old one will not do."""
-
-    def attempt(pair: tuple[Search, Array]) -> tuple[Search, Array]:
-        state, fresh = pair[0], pair[0].memory.stale
-        state = when(fresh, lambda s: _renewed(method, s, problem.hessian(s.point)), state)
-        return _aim(method, state, fresh)
-
-    return loop(lambda pair: pair[1], attempt, (state, state.running))[0]
+    return search.step(method, state, sums)
 
 
 @jax.jit
@@ -132,9 +124,10 @@ def _renewed(method: Proximal, state: Search, hessian: Array) -> Search:
 
 
 @jax.jit
-def _aim(method: Proximal, state: Search, fresh: Array) -> tuple[Search, Array]:
-    """Choose the direction, and say whether to do so again with a new Hessian."""
+def _aim(method: Proximal, state: Search) -> Search:
+    """Choose the direction, or ask for a new Hessian if the old one will not do."""
     rules, memory, point, l1 = method.rules, state.memory, state.point, method.l1
+    fresh = memory.stale  # a stale Hessian has just been replaced
     target, quadratic, exact = least_point(memory.quadratic, point, state.gradient, l1, rules.free)
     # Where the optimum is not unique, rounding alone would drive long steps.
     done = _is_only_rounding(method, state)
@@ -147,8 +140,8 @@ def _aim(method: Proximal, state: Search, fresh: Array) -> tuple[Search, Array]:
     slow = broken | (state.size > method.patience * state.last_size)
     again = slow & ~fresh
     converged = done | exact & ~again & search.is_negligible(rules, state, fresh)
-    state = replace(state, memory=replace(memory, quadratic=quadratic, stale=again))
-    return when(~again, lambda s: search.settle(rules, s, converged, broken), state), again
+    state = replace(state, memory=replace(memory, quadratic=quadratic, stale=again, aimed=~again))
+    return when(~again, lambda s: search.settle(rules, s, converged, broken), state)
 
 
 def _is_only_rounding(method: Proximal, state: Search) -> Array:
