@@ -41,13 +41,12 @@ def loop(going: Callable[[State], Any], body: Callable[[State], State], state: S
 
 
 def when(needed: Any, change: Callable[[State], State], state: State) -> State:
-    """Apply `change` if it is needed. Not differentiable in reverse mode."""
+    """Apply `change` if it is needed."""
     if not is_traced(needed):
         return change(state) if needed else state
-    # Under vmap a `cond` always runs its branch; this loop runs only if some member needs it.
-    return lax.while_loop(
-        lambda pair: pair[0], lambda pair: (jnp.asarray(False), change(pair[1])), (needed, state)
-    )[1]
+    # Under vmap a `cond` on each member's own flag would always run its branch.
+    unneeded = least_in_batch(jnp.logical_not(needed))
+    return lax.cond(unneeded, lambda s: s, lambda s: select(needed, change(s), s), state)
 
 
 def either(flag: Any, first: Callable[[], State], second: Callable[[], State]) -> State:

@@ -14,6 +14,7 @@ from jax import Array, lax
 
 from ..control import pytree, static
 from ..linalg import epsilon
+from .matrix import Centred, Dense
 from .rows import Rows
 
 # A framed product holds about this many entries of XF at a time.
@@ -77,6 +78,12 @@ class Basis:
         """The block centred, with its rows of weight zero blanked. The methods below take this."""
         keep = block.weights != 0 if keep is None else keep
         return replace(block, matrix=block.matrix.centred(self.center, keep))
+
+    def settled(self, rows: Any) -> Any:
+        """The rows for many passes in this basis. If they are one dense block, it is kept centred."""
+        if not (isinstance(rows, Rows) and rows.n_blocks == 1 and isinstance(rows.matrix, Dense)):
+            return rows
+        return replace(rows, matrix=Centred(self.adopt(rows.whole()).matrix.values.T))
 
     def push(self, block: Rows, point: Array) -> Array:
         """Each row's local parameters, (size, rows), without the offset. This map is linear."""

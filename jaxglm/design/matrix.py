@@ -15,6 +15,8 @@ from numpy.lib.stride_tricks import as_strided
 from ..control import pytree, static
 
 _CACHE_LINE = 64
+# Up to this many columns, a fused loop makes a Gram matrix faster than a matrix product does.
+_NARROW = 8
 
 
 class Block(Protocol):
@@ -119,10 +121,27 @@ class Transposed:
 
     def gram(self, weights: Array) -> Array:
         values = self.values.astype(weights.dtype)
+        if len(values) <= _NARROW:
+            return jnp.sum(values[:, None] * (values * weights), axis=2)
         return (values * weights) @ values.T
 
     def moments(self) -> Array:
         return Dense(self.values.T).moments()
+
+
+@pytree
+class Centred(Transposed):
+    """One block that was centred once and for all, so that no pass has to do it again."""
+
+    def window(self, start: Any, size: int) -> "Centred":
+        return self
+
+    def centred(self, center: Array, keep: Array) -> "Centred":
+        return self
+
+    @property
+    def row_size(self) -> int:
+        return self.shape[1]
 
 
 @pytree

@@ -46,7 +46,7 @@ def first_attempt(job: Job, rows: Any, aliased: Array | None = None) -> Attempt:
         aliased = find_rank(job, rows, terms.basis).aliased
     level = None if _has_start(job) else level_start(job, few, census, terms.basis)
     rules, point, aliased = _rules_and_point(job, terms.basis, level, aliased)
-    objective = Objective(rows, terms)
+    objective = Objective(terms.basis.settled(rows), terms)
     if isinstance(solver, LBFGS):
         solution, frame = _limited(solver, objective, rules, point)
         return _attempt(job, census, terms, rules, aliased, solution, frame)

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from ..design.framing import is_compact
 from ..objective import Objective, Terms
 from ..solvers import newton, search
 from ..solvers.search import Rules, Search
@@ -32,14 +33,17 @@ class Plan(NamedTuple):
 
 def plan_for(rows: Any, predictors: int) -> Plan:
     """Weigh the cost of a Hessian against that of the gradients which it would save."""
-    cost = 1.5 + (rows.row_size + 1) * (predictors + 1) / 70  # in gradient passes
+    # In gradient passes. A compact row's products are scattered one by one.
+    cost = 1.5 + (rows.row_size + 1) * (predictors + 1) / (7 if is_compact(rows) else 70)
     order = (rows.columns + 1) * predictors**0.5
 
     def passes(stride: int) -> float:
         rate = min(1.5 * math.sqrt(order * (stride - 1) / len(rows)) + 0.005, 0.9)
         return cost / stride - _DIGITS / math.log10(rate)
 
-    sample = int(max(len(rows) / 64, 24 * order, 1024)) // 256 * 256
+    # A compact row informs only a few of the columns.
+    for_compact = min(96 * order, len(rows) / 4) * is_compact(rows)
+    sample = int(max(len(rows) / 64, 24 * order, 1024, for_compact)) // 256 * 256
     has_pilot = rows.can_sample and 4 * sample <= len(rows)
     if not has_pilot:
         return Plan(lazy=cost > max(4, rows.reading_cost), patience=_patience(cost))

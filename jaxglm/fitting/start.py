@@ -89,9 +89,12 @@ def _level_losses(block: Rows, likelihood: Likelihood, guesses: Array) -> Array:
     def loss(u: Array, y: Array, offset: Array | None) -> Array:
         return likelihood.nll(u if offset is None else u.at[: len(offset)].add(offset), y)
 
-    # Without an offset, vmap computes the terms in η once, not once for each row.
-    table = jax.vmap(jax.vmap(loss, (None, 0, 0)), (0, None, None))(guesses, block.y, block.offset)
-    return jnp.where(block.weights != 0, table * block.weights, 0).sum(axis=1)
+    def total(u: Array) -> Array:
+        # Without an offset, vmap computes the terms in η once, not once for each row.
+        losses = jax.vmap(loss, (None, 0, 0))(u, block.y, block.offset)
+        return jnp.where(block.weights != 0, losses, 0) @ block.weights
+
+    return jax.lax.map(total, guesses)
 
 
 def _regression_sums(block: Rows, basis: Basis) -> Array:
