@@ -34,7 +34,7 @@ from .options import Options
 from .ordinary import first_attempt, is_default
 from .rank import find_rank
 from .result import Fit, Totals
-from .stages import Estimate, estimate, solved, with_eta
+from .stages import Estimate, estimate, report, solved
 from .verdict import explain_invalid, warn
 
 # A chunk has at most this many numbers in a vector over all its rows, or in a block's product.
@@ -158,7 +158,7 @@ def _ordinary(kind: Kind, job: Job, rows: Rows, Y: Array, aliased: Array) -> Any
     def member(y: Array) -> tuple[Member, Array]:
         own = replace(rows, y=y)
         attempt = attempt_for(job, own) if has_own_stages(job) else first_attempt(job, own, aliased)
-        return _with_totals(kind, job, own, *with_eta(job, own, attempt)), attempt.troubled
+        return _with_totals(kind, job, own, *report(job, own, attempt)), attempt.troubled
 
     return jax.vmap(member)(Y)
 
@@ -167,7 +167,7 @@ def _ordinary(kind: Kind, job: Job, rows: Rows, Y: Array, aliased: Array) -> Any
 def _careful(kind: Kind, job: Job, rows: Rows, Y: Array) -> Member:
     def member(y: Array) -> Member:
         own = replace(rows, y=y)
-        return _with_totals(kind, job, own, *with_eta(job, own, solved(job, own)))
+        return _with_totals(kind, job, own, *report(job, own, solved(job, own)))
 
     return jax.vmap(member)(Y)
 
@@ -181,8 +181,8 @@ def _with_totals(kind: Kind, job: Job, rows: Rows, result: Estimate, eta: Any) -
     """No member keeps its η, so what needs it is computed now."""
     weights = jnp.ones(len(rows), eta.dtype) if rows.weights is None else rows.weights
     extras = result.finite[len(result.finite) - job.likelihood.form.extras :]
-    fitted = goodness.Fitted(eta, extras, rows.y, weights)
     sound = jnp.isfinite(result.finite).all()
+    fitted = goodness.Fitted(eta + jnp.where(sound, 0, jnp.nan), extras, rows.y, weights)
     return result, guarded(sound, partial(_totals, kind), job.likelihood, fitted)
 
 
@@ -192,7 +192,8 @@ def _totals(kind: Kind, likelihood: Likelihood, fitted: goodness.Fitted) -> Tota
         deviance = goodness.deviance(likelihood, kind, fitted)
     if goodness.why_no_loglik(likelihood):
         return Totals(None, deviance)
-    return Totals(goodness.loglik(likelihood, fitted, deviance), deviance)
+    scaling = deviance if likelihood.form.dispersion else None
+    return Totals(goodness.loglik(likelihood, fitted, scaling), deviance)
 
 
 def _complaint(fits: Fit, solver: Solver | None) -> str | None:

@@ -95,7 +95,7 @@ def _traced(job: Job, rows: Rows) -> tuple[Estimate, Array]:
     # Descent has no optimum to appeal to, so it is differentiated through its steps. The run
     # above only tells whether that is safe, and is dropped unless a derivative is taken.
     sound = (status != Status.INVALID_INPUT) & (status != Status.DIVERGED)
-    return guarded(sound, lambda job, rows: with_eta(job, rows, solved(job, rows)), job, rows)
+    return guarded(sound, lambda job, rows: _with_eta(job, rows, solved(job, rows)), job, rows)
 
 
 def solved(job: Job, rows: Rows) -> Attempt:
@@ -119,10 +119,10 @@ def _at_optimum(attempt: Attempt, job: Job, rows: Rows) -> tuple[Estimate, Array
     else:
         point = stationary(objective, point, attempt.frame)
     solution = replace(attempt.solution, point=point)
-    return with_eta(job, rows, replace(attempt, terms=terms, solution=solution))
+    return _with_eta(job, rows, replace(attempt, terms=terms, solution=solution))
 
 
-def with_eta(job: Job, rows: Rows, attempt: Attempt) -> tuple[Estimate, Array]:
+def _with_eta(job: Job, rows: Rows, attempt: Attempt) -> tuple[Estimate, Array]:
     """`report`, for traced rows."""
     eta = rows.collect(_masked_eta, attempt.terms.basis, attempt.solution.point)
     invalid = attempt.solution.status == Status.INVALID_INPUT
