@@ -125,7 +125,7 @@ def test_least_squares_has_t_and_f(gaussian):
         assert_allclose([test.statistic, test.pvalue], [expected.fvalue, expected.pvalue], 1e-8)
     table = jg.anova(small, gaussian)
     assert_allclose(table["deviance"], [small.deviance, ols.ssr], rtol=1e-8)
-    assert list(table.to_frame()["resid_df"]) == [N - 2, N - 4]
+    assert list(table.frame()["resid_df"]) == [N - 2, N - 4]
     assert len(repr(table).splitlines()) == 3
 
 
@@ -194,10 +194,10 @@ def test_average_effects(poisson):
         assert_allclose(
             [effects.estimate, effects.se], [expected.margeff, expected.margeff_se], 1e-6
         )
-    assert list(effects.to_frame().index) == ["x0", "x1", "x2"]
+    assert list(effects.frame().index) == ["x0", "x1", "x2"]
     step = np.array([1e-4, 0, 0])
     change = poisson.average_difference(X + step, X - step)
-    assert_allclose([change.estimate, change.se], 2e-4 * effects.to_frame().iloc[0, :2], 1e-6)
+    assert_allclose([change.estimate, change.se], 2e-4 * effects.frame().iloc[0, :2], 1e-6)
 
 
 def test_a_model_with_several_predictors():
@@ -239,6 +239,18 @@ def test_an_aliased_column_changes_nothing_else():
     assert list(jg.anova(fit)["df"][1:]) == [1, 1, 0]
     with pytest.raises(ValueError, match="aliased"):
         jg.wald_test(fit, "x2")
+
+
+def test_a_separated_coefficient_has_no_effect_or_interval():
+    design = np.c_[X[:, :2], (COUNTS == 0) & (X[:, 2] > 0)]
+    with pytest.warns(jg.FitWarning, match="separation"):
+        fit = jg.fit(jg.poisson(), design, COUNTS)
+    assert list(np.isnan(fit.marginal_effects().estimate)) == [False, False, True]
+    means = fit.predict_interval(design)
+    assert_allclose(means.estimate, fit.predict(design))
+    assert_allclose(np.isnan(means.se), design[:, 2])
+    with pytest.raises(ValueError, match="SEPARATED"):
+        fit.conf_int(method="profile")
 
 
 def test_tests_refuse_fits_that_are_not_nested(poisson):

@@ -300,3 +300,8 @@ def test_the_infinite_extra_of_a_boundary_fit_gives_the_limiting_model():
     np.testing.assert_allclose(counts.mean(X, log_theta=np.inf), np.exp(X), 1e-12)
     got = log_densities(robust, X, Y, log_scale=0.0, log_df=np.inf)
     np.testing.assert_allclose(got, stats.norm.logpdf(Y, X), 1e-12)
+
+
+def test_an_nll_that_overflows_for_every_class_has_no_mean():
+    naive = jg.Model(lambda eta, y: jnp.log(1 + jnp.exp(eta)) - y * eta)
+    np.testing.assert_allclose(naive.mean(np.array([-800.0, 0, 800])), [0, 0.5, np.nan])

@@ -41,13 +41,14 @@ def local_estimates(fit: "Fit", data: Data, precision: Precision) -> tuple[Array
 
 def confidence_interval(fit: "Fit", X: Any, offset: Any, kind: str, level: float) -> Interval:
     """See `Fit.predict_interval`."""
-    data = new_rows(fit, X, offset)
+    # A separated fit predicts its limit, which lies beyond the point that is used below.
+    data, prediction = new_rows(fit, X, offset), fit.predict(X, offset=offset, kind=kind)
     precision, likelihood = needs.precision(fit, data.X, data.offset)
     with precision.scope():
         (u, cov), k = local_estimates(fit, data, precision), fit.model.predictors
         variances = jnp.diagonal(cov, axis1=1, axis2=2)[:, :k]
         if kind == "linear":
-            eta = u[:, :k] if fit.params.ndim > 1 else u[:, 0]
+            eta = jnp.asarray(precision.cast(prediction))
             return precision.deliver(interval(fit, eta, variances, level, Labels()))
         mean, variance = _means_and_variances(fit.kind, likelihood, u, cov)
         result = interval(fit, mean, variance, level, Labels(classes=fit.description.classes))
@@ -64,7 +65,8 @@ def confidence_interval(fit: "Fit", X: Any, offset: Any, kind: str, level: float
             ends = _linked_ends(fit.kind, likelihood, u, result.upper - mean)
         else:
             ends = [result.lower, result.upper]
-        return precision.deliver(replace(result, lower=ends[0], upper=ends[1]))
+        result = replace(result, estimate=precision.cast(prediction), lower=ends[0], upper=ends[1])
+        return precision.deliver(result)
 
 
 def marginal_effects(fit: "Fit", X: Any, offset: Any, weights: Any, level: float) -> Interval:
@@ -80,9 +82,12 @@ def marginal_effects(fit: "Fit", X: Any, offset: Any, weights: Any, level: float
             rows = problem_of(fit).objective.rows
         cov, finite = _cov_and_point(fit, precision, "a marginal effect")
         value, variance = _marginal(fit.kind, likelihood, rows, finite, cov)
-        dropped = fit.estimate.aliased[: len(finite) - likelihood.form.extras]
-        dropped = dropped.reshape(-1, fit.model.predictors)[1:].any(axis=1)
-        variance = jnp.where(dropped, jnp.nan, variance.reshape(value.shape).T).T
+        aliased, separated = (
+            fit.params_of(mask, intercept=False).reshape(len(value), -1).any(axis=1)
+            for mask in (fit.estimate.aliased, fit.estimate.separated)
+        )
+        value = jnp.where(separated, jnp.nan, value.T).T
+        variance = jnp.where(aliased, jnp.nan, variance.reshape(value.shape).T).T
         labels = Labels(fit.names[fit.description.intercept :], fit.description.classes)
         return precision.deliver(interval(fit, value, variance, level, labels))
 

@@ -43,7 +43,7 @@ class Table:
     def __getitem__(self, name: str) -> np.ndarray:
         return self.columns[name]
 
-    def to_frame(self) -> Any:
+    def frame(self) -> Any:
         """The table as a pandas frame."""
         return require("pandas", "formula").DataFrame(dict(self.columns), index=list(self.index))
 
@@ -100,9 +100,9 @@ class Interval:
         fields = ("estimate", "se", "lower", "upper")
         return Table(tuple(index), {name: np.ravel(getattr(self, name)) for name in fields})
 
-    def to_frame(self) -> Any:
+    def frame(self) -> Any:
         """The table as a pandas frame."""
-        return self.table().to_frame()
+        return self.table().frame()
 
     def __repr__(self) -> str:
         return "Interval(traced)" if is_traced(self) else repr(self.table())

@@ -245,7 +245,8 @@ class Fit(Estimates):
 
         with precision.scope():
             if precision.traced:  # a failed fit must not poison the inputs that others share
-                summed = partial(guarded, jnp.isfinite(self.estimate.finite).all(), summed)
+                sound = jnp.isfinite(precision.cast(self.estimate.finite)).all()
+                summed = partial(guarded, sound, summed)
             return precision.deliver(summed(self.likelihood, record.fitted))
 
     def _remembered(self, name: str, compute: Callable[[], Any]) -> Any:

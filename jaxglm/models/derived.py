@@ -70,9 +70,10 @@ def mean(likelihood: Likelihood, kind: Kind, u: Array) -> Array:
 
 
 def probabilities(likelihood: Likelihood, classes: int, u: Array) -> Array:
-    """exp(−NLL) of each class."""
+    """exp(−NLL) of each class, or NaN if the NLL has overflowed for all of them."""
     labels = jnp.arange(classes, dtype=u.dtype)
-    return jnp.exp(-jax.vmap(likelihood.nll, (None, 0))(u, labels))
+    shares = jnp.exp(-jax.vmap(likelihood.nll, (None, 0))(u, labels))
+    return jnp.where((shares == 0).all(), jnp.nan, shares)
 
 
 def expected_nll(likelihood: Likelihood, kind: Kind, u: Array, truth: Array) -> Array:
@@ -154,7 +155,9 @@ def _chance_of_one(likelihood: Likelihood, kind: Kind, u: Array) -> Array:
         limit = nearer - likelihood.score(past, nearer)[0] / slope
     else:
         limit = 1 - jnp.exp(-likelihood.nll(past, zero))  # (1 − y) log(1 − p) was 0 × ∞
-    return jnp.where(undefined, limit, jnp.exp(-likelihood.nll(hold(undefined, u), one)))
+    chance = jnp.exp(-likelihood.nll(hold(undefined, u), one))
+    overflowed = (chance == 0) & jnp.isposinf(likelihood.nll(u, zero))
+    return jnp.where(undefined, limit, jnp.where(overflowed, jnp.nan, chance))
 
 
 def _affine_line(likelihood: Likelihood, kind: Kind, u: Array) -> tuple[Array, Array]:
