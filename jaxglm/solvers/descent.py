@@ -50,7 +50,7 @@ class GradientDescent:
         if self.batch_size is not None:
             check_count("batch_size", self.batch_size)
         rate = self.rate
-        if callable(rate) or hasattr(rate, "update") or is_traced(rate):
+        if callable(rate) or hasattr(rate, "init") or is_traced(rate):
             return
         if np.ndim(rate) or np.asarray(rate).dtype.kind not in "iuf" or not 0 < rate < math.inf:
             raise ValueError(
@@ -62,7 +62,7 @@ class GradientDescent:
         import optax
 
         rate = self.rate
-        if hasattr(rate, "update"):
+        if hasattr(rate, "init"):
             optimiser = optax.with_extra_args_support(rate)
         elif callable(rate):
             optimiser = optax.sgd(rate)
