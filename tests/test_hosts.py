@@ -10,6 +10,24 @@ from numpy.testing import assert_allclose
 import jaxglm as jg
 
 SCRIPT = Path(__file__).parents[1] / "scripts" / "examples" / "hosts.py"
+SPOILT = """
+import sys
+
+sys.path.insert(0, {folder!r})
+import hosts
+
+own_rows = hosts.own_rows
+
+
+def spoilt_rows(rank):
+    X, y = own_rows(rank)
+    X[7, 2] = float("nan") if rank else 0
+    return X, y
+
+
+hosts.own_rows, hosts.__file__ = spoilt_rows, __file__
+hosts.main()
+"""
 
 
 def test_two_processes_give_the_single_fit(monkeypatch):
@@ -26,13 +44,8 @@ def test_two_processes_give_the_single_fit(monkeypatch):
 
 def test_the_process_that_holds_a_bad_row_names_it(monkeypatch, tmp_path):
     monkeypatch.setenv("JAX_PLATFORMS", "cpu")
-    spoilt = SCRIPT.read_text().replace("    return X, rng", "    return spoil(X, rank), rng")
-    spoilt = spoilt.replace(
-        "def joined(",
-        "def spoil(X, rank):\n    X[7, 2] = np.nan if rank else 0\n    return X\n\n\ndef joined(",
-    )
-    (tmp_path / "hosts.py").write_text(spoilt)
-    command = [sys.executable, tmp_path / "hosts.py"]
+    (tmp_path / "spoilt.py").write_text(SPOILT.format(folder=str(SCRIPT.parent)))
+    command = [sys.executable, tmp_path / "spoilt.py"]
     run = subprocess.run(command, capture_output=True, text=True, timeout=500)
     assert run.returncode != 0
     assert "ValueError: X must be finite, but row 5708, column 2 is NaN" in run.stderr

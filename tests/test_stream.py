@@ -221,7 +221,7 @@ def test_a_source_that_changes_is_an_error():
         with pytest.raises(ValueError, match=message):
             streamed(jg.logistic(), passes.__next__)
     spent = Source(X, y)()
-    with pytest.raises(ValueError, match="a new iterator .* gave 0 rows"):
+    with pytest.raises(ValueError, match=r"a new iterator .* gave 0 rows"):
         streamed(jg.logistic(), lambda: spent)
 
 

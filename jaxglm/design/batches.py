@@ -200,7 +200,7 @@ def _labelled_columns(model: Model, batch: Batch) -> dict[tuple[Hashable, ...], 
 def _learn_levels(model: Model, batches: Numbered, all_levels: bool) -> Coding:
     """A pass that finds the levels of all the rows, since the first batch may lack some.
 
-    They keep their order if every batch lists the same ones, as categories do. Else they are sorted.
+    They are sorted, unless every batch lists the same ones in one order, as categories do.
     """
     orders: dict[tuple[Hashable, ...], Levels | None] = {}
     used: dict[tuple[Hashable, ...], set[Any]] = {}
