@@ -1,6 +1,5 @@
 """Which precision a call computes in, and which kind of array it returns."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ import numpy as np
 
 from .control import is_traced
 from .meshes import Spread, mesh_scope, spread_of
+from .warning import warn_caller
 
 
 @dataclass(frozen=True)
@@ -84,10 +84,9 @@ def precision_of(*data: Any, settings: Any = ()) -> Precision:
     widest = jax.dtypes.canonicalize_dtype(np.float64)
     if traced and widest != np.float64:
         if wide:
-            warnings.warn(
+            warn_caller(
                 "float64 data is narrowed to float32, because this call is traced and JAX's "
-                "x64 mode is off. Set jax_enable_x64, or convert the data to float32 yourself.",
-                stacklevel=3,
+                "x64 mode is off. Set jax_enable_x64, or convert the data to float32 yourself."
             )
         return Precision(widest, False, traced, spread)
     if wide or np.float64 in floats:

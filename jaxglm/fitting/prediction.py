@@ -1,7 +1,8 @@
 """Predictions from a fit, or from each of a batch of fits."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -44,9 +45,12 @@ def predict(fit: "Fit", X: Any, offset: Any, kind: str) -> Any:
     derivable = None if kind == "linear" else fit.kind
     compute = partial(_predict, kind, derivable)
     for _ in fit.shape:
-        compute = jax.vmap(compute, (likelihood_axis, None, 0, 0, 0))
+        compute = jax.vmap(compute, (likelihood_axis, None, 0, 0))
     with precision.scope():
-        point = map(precision.cast, (estimate.finite, estimate.direction, estimate.least_move))
+        escape = None
+        if is_traced(estimate.direction) or estimate.direction.any():
+            escape = _Escape(estimate.direction, estimate.least_move)
+        point = jax.tree.map(precision.cast, (estimate.finite, escape))
         rows, n = place(data, precision), data.X.shape[0]
         result = precision.deliver(compute(precision.adopt(likelihood), rows, *point))
         if len(rows) > n:
@@ -58,6 +62,13 @@ def predict(fit: "Fit", X: Any, offset: Any, kind: str) -> Any:
     return labelled(result, fit.description.classes)
 
 
+class _Escape(NamedTuple):
+    """The direction of a separated fit, and the least change in η that counts along it."""
+
+    direction: Array
+    least_move: Array
+
+
 @partial(jax.jit, static_argnums=(0, 1))
 def _predict(
     kind: str,
@@ -65,44 +76,55 @@ def _predict(
     likelihood: Likelihood,
     rows: Rows,
     finite: Array,
-    direction: Array,
-    least_move: Array,
+    escape: _Escape | None,
 ) -> Array:
-    compute = partial(_from_limit, kind, derivable)
-    return guarded(
-        jnp.isfinite(finite).all(), compute, likelihood, rows, finite, direction, least_move
-    )
+    compute = partial(_at_limit, kind, derivable)
+    return guarded(jnp.isfinite(finite).all(), compute, likelihood, rows, finite, escape)
 
 
-def _from_limit(
+def _at_limit(
     kind: str,
     derivable: Kind | None,
     likelihood: Likelihood,
     rows: Rows,
     finite: Array,
-    direction: Array,
-    least_move: Array,
+    escape: _Escape | None,
 ) -> Array:
     basis = Basis.plain(rows.columns, likelihood.form.predictors, finite.dtype)
-    u = rows.collect(_limit_local, basis, finite, direction, least_move).T
+    u = rows.collect(_local, basis, finite).T
+    far = None if escape is None else u + rows.collect(_further, basis, escape).T
     if derivable is None:
-        return u[:, : basis.predictors]
+        return (u if far is None else far)[:, : basis.predictors]
+    expectation = jax.vmap(_expectation(kind, derivable, likelihood))
+    if far is not None:
+        # A naive NLL may overflow so far along, and the finite point is near the limit too.
+        overflows = jnp.isnan(expectation(far)).reshape(len(u), -1).any(axis=1)
+        u = jnp.where(overflows[:, None], u, far)
+    values = expectation(u)
     if kind == "mean":
-        return jax.vmap(partial(derived.mean, likelihood, derivable))(u)
-    if derivable.classes:
-        shares = jax.vmap(partial(derived.probabilities, likelihood, derivable.classes))(u)
-        codes = shares[:, 1] >= 0.5 if derivable.classes == 2 else shares.argmax(axis=1)
-    elif not likelihood.form.is_likelihood:
-        codes = jax.vmap(partial(derived.mean, likelihood, derivable))(u) >= 0.5
-    else:
-        raise ValueError('kind="class" needs a model of classes; declare Model(nll, classes=...)')
+        return values
+    if derivable.classes == 2:
+        values = values[:, 1]
+    codes = values >= 0.5 if values.ndim == 1 else values.argmax(axis=1)
     return jnp.where(jnp.isnan(u).any(axis=1), -1, codes)
 
 
-def _limit_local(block: Rows, basis: Basis, finite: Array, direction: Array, least: Array) -> Array:
-    block = basis.adopt(block, jnp.ones(len(block.y), bool))
-    move = basis.push(block, direction)
-    return basis.local(block, finite) + jnp.where(jnp.abs(move) > least, _REACH * move, 0)
+def _expectation(kind: str, derivable: Kind, likelihood: Likelihood) -> Callable[[Array], Array]:
+    """One row's mean, or the shares that decide its class."""
+    if kind == "class" and derivable.classes:
+        return partial(derived.probabilities, likelihood, derivable.classes)
+    if kind == "class" and likelihood.form.is_likelihood:
+        raise ValueError('kind="class" needs a model of classes; declare Model(nll, classes=...)')
+    return partial(derived.mean, likelihood, derivable)
+
+
+def _local(block: Rows, basis: Basis, finite: Array) -> Array:
+    return basis.local(basis.adopt(block, jnp.ones(len(block.y), bool)), finite)
+
+
+def _further(block: Rows, basis: Basis, escape: _Escape) -> Array:
+    move = basis.push(basis.adopt(block, jnp.ones(len(block.y), bool)), escape.direction)
+    return jnp.where(jnp.abs(move) > escape.least_move, _REACH * move, 0)
 
 
 def labelled(codes: Any, classes: tuple[Any, ...] | None) -> Any:

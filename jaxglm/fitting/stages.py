@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ..control import pytree, when
+from ..control import is_traced, least_in_batch, pytree, when
 from ..design.basis import Basis
 from ..design.rows import Rows
 from ..inference.covariance import covariance, meat
@@ -71,9 +71,13 @@ def summarise(job: Job, rows: Any, attempt: Attempt) -> Estimate:
     root = middle = dispersion = None
     if settings.cov is not None:
         assert settings.kind is not None
-        objective = Objective(rows, attempt.terms)
+        objective, delicate = Objective(rows, attempt.terms), attempt.delicate
+        if is_traced(delicate):
+            # The delicate sums suit every member of a batch. A choice for each would run both
+            # kinds, and JAX could not reverse its derivative.
+            delicate = ~least_in_batch(~delicate)
         root, dispersion = covariance(
-            objective, point, attempt.frame, attempt.delicate, df_resid, settings.cov, settings.kind
+            objective, point, attempt.frame, delicate, df_resid, settings.cov, settings.kind
         )
         n_obs = attempt.census.count
         middle = meat(objective, point, root, n_obs, df_resid, settings.cov, settings.kind)
