@@ -1,10 +1,10 @@
 """The summary of every kind of fit, in every format."""
 
 import re
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -71,17 +71,18 @@ def test_coefficients_without_an_estimate_say_why():
     assert r"$\infty$" in summary.latex()
 
 
-def test_a_boundary_is_reported():
-    with pytest.warns(jg.FitWarning, match="boundary"):
-        fit = jg.fit(jg.negative_binomial(), X, 4 + DATA.y)
-    assert fit.summary().frame().note.tolist() == [""] * 4 + ["boundary"]
-    assert "on the boundary" in str(fit)
+def ended(fit, status, **changes):
+    """The fit as if it had ended otherwise, which saves compiling the stages that would do so."""
+    status = np.asarray(status, fit.estimate.status.dtype)[()]
+    return replace(fit, estimate=replace(fit.estimate, status=status, **changes))
 
 
-def test_an_unfinished_fit_is_reported():
-    with pytest.warns(jg.FitWarning):
-        fit = jg.fit(LOGISTIC, X, DATA.y, solver=jg.Newton(max_iter=1))
-    assert "did not reach the optimum" in str(fit)
+def test_a_boundary_and_an_unfinished_fit_are_reported():
+    fit = jg.fit(LOGISTIC, X, DATA.y)
+    at_edge = ended(fit, jg.Status.BOUNDARY, separated=np.arange(4) == 3)
+    assert at_edge.summary().frame().note.tolist() == ["", "", "", "boundary"]
+    assert "on the boundary" in str(at_edge)
+    assert "did not reach the optimum" in str(ended(fit, jg.Status.MAX_ITER))
 
 
 @pytest.mark.parametrize(
@@ -100,23 +101,23 @@ def test_a_fit_without_standard_errors_says_why(model, options, reason, absent):
     assert absent not in str(summary)
 
 
-def test_a_batch_prints_and_a_traced_fit_does_not_crash():
-    design, seen = jnp.asarray(dummies(DATA), jnp.float32), []
-    Y = jnp.asarray([DATA.z, DATA.t, DATA.z * np.nan], jnp.float32)
+def test_a_batch_prints():
+    first, second = (jg.fit(jg.gaussian(), X, y.to_numpy()) for y in (DATA.z, DATA.t))
+    invalid = ended(first, jg.Status.INVALID_INPUT)
+    batch = jax.tree.map(lambda *leaves: np.stack(leaves), first, second, invalid)
+    assert "2 converged, 1 invalid input" in str(batch)
+    assert "missing or out of range" in str(batch[2])
+    assert batch.summary().frame().loc[1].equals(second.summary().frame())
 
-    def one(y):
-        fit = jg.fit(jg.gaussian(), design, y)
-        seen.append(repr(fit))
+
+def test_a_traced_fit_prints_without_numbers():
+    def inspect(fit):
+        assert repr(fit) == "Fit(logistic, traced)"
         with pytest.raises(ValueError, match="traced"):
             fit.summary()
         return fit
 
-    batch = jax.vmap(one)(Y)
-    assert "traced" in seen[0]
-    assert "2 converged, 1 invalid input" in str(batch)
-    assert "missing or out of range" in str(batch[2])
-    assert batch.summary().frame().loc[1].equals(batch[1].summary().frame())
-    assert repr(jax.eval_shape(lambda: batch)).startswith("Fit(gaussian")
+    assert repr(jax.eval_shape(inspect, jg.fit(LOGISTIC, X, DATA.y))) == "Fit(logistic, traced)"
 
 
 NAMES = ["<b>&\"'</b>", "[$a_1^2$] 5% #{~}\\input", "two\nlines"]

@@ -12,8 +12,7 @@ from formulaic.utils.cast import as_columns
 from formulaic.utils.layered_mapping import LayeredMapping
 from formulaic.utils.stateful_transforms import stateful_eval
 
-from ..design.frames import is_frame
-from ..design.labels import Coded, Column, code_labels, is_series, missing, read_column
+from ..design.labels import Coded, Column, code_labels, missing, read_column
 from .parsing import Factor
 
 
@@ -90,8 +89,8 @@ def scope_for(
         if name not in caller or (name in _FUNCTIONS and name not in as_values):
             continue
         value = caller[name]
-        has_rows = is_frame(value) or is_series(value) or np.size(getattr(value, "shape", ())) > 0
-        if has_rows and len(value) == n:
+        shape = (len(value),) if isinstance(value, list) else getattr(value, "shape", None)
+        if isinstance(shape, tuple) and shape[:1] == (n,):
             raise ValueError(
                 f"the formula reads {name}, which has a value for each row but is not a column "
                 "of data. Add it to data, so that predictions read it from the new rows"
