@@ -54,7 +54,7 @@ class Batches:
                 f"rows are read several times, not a {type(source).__name__}"
             )
         self._open: Callable[[], Iterable[Any]] = source if callable(source) else lambda: source
-        self._model, self._bar, self._x64 = model, bar, jax.config.jax_enable_x64
+        self._model, self._bar, self._x64 = model, bar, jax.enable_x64.value
         self._passes = 0
         number, batch = self._begin()
         coding = None
@@ -96,8 +96,8 @@ class Batches:
             return shape and aligned_zeros(shape, np.float64)
 
         first, origins = self.first, Origins(np.full((self.chunk_size, 2), -1))
-        arrays = map(zeros, (first.X, first.y, np.ones(1), first.offset))
-        return Data(*arrays, row_labels=origins, coding=first.coding)
+        X, y, weights, offset = map(zeros, (first.X, first.y, np.ones(1), first.offset))
+        return Data(X, y, weights, offset, row_labels=origins, coding=first.coding)
 
     def _take_in(self, number: int, batch: Batch) -> Data:
         first = self.first

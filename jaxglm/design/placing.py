@@ -21,7 +21,7 @@ _SMALL = 2**20
 def place(data: Data, precision: Precision) -> Rows:
     """The rows, ready to be summed. Call it inside the precision's scope."""
     X, (n, p) = data.X, data.X.shape
-    vectors = [
+    vectors: list[Any] = [
         None if v is None else precision.cast(v) for v in (data.y, data.weights, data.offset)
     ]
     vectors.append(data.cluster)
@@ -35,7 +35,7 @@ def place(data: Data, precision: Precision) -> Rows:
         vectors = [None if v is None else _padded(v, size, v.dtype) for v in vectors]
         X = _padded(X, size, precision.dtype) if isinstance(X, np.ndarray | jax.Array) else X
     is_shared = isinstance(X, np.ndarray) and on_cpu and not (small or precision.traced)
-    matrix = (
+    matrix: Any = (
         in_place(X) if is_shared and X.size and X.itemsize <= 8 else _matrix(X, precision, size)
     )
     # A tracer does not show an Auto sharding, and a loop over blocks would gather the rows.
@@ -43,7 +43,8 @@ def place(data: Data, precision: Precision) -> Rows:
     least = 1 if isinstance(X, np.ndarray | jax.Array) else matrix.least_block
     block_size = None if may_be_sharded else block_size_for(size, matrix.row_size, on_cpu, least)
     threaded = on_cpu and not (small or precision.traced) and block_size is not None
-    rows = Rows(matrix, *vectors, block_size=block_size, threaded=threaded)
+    y, weights, offset, cluster = vectors
+    rows = Rows(matrix, y, weights, offset, cluster, block_size=block_size, threaded=threaded)
     # Large arrays are transferred once, not at each pass.
     return rows if small or precision.traced else jax.device_put(rows)
 

@@ -111,8 +111,8 @@ class _Sample:
         for level in range(self.level):
             # A hash chooses between two neighbouring stretches, so periodic rows are fairly met.
             stretch = positions[kept] >> level
-            choice = scramble((stretch // 2 * 64 + level).astype(np.uint32))
-            kept = kept[(stretch ^ choice) & 1 == 0]
+            pair: Any = (stretch // 2 * 64 + level).astype(np.uint32)
+            kept = kept[(stretch ^ scramble(pair)) & 1 == 0]
         return positions[kept], mapped(lambda array: array[kept], data)
 
 

@@ -109,6 +109,7 @@ class _Estimates:
     kind: Kind = static()
 
     def fitted(self, block: Rows) -> Fitted:
+        assert block.weights is not None
         local = self.basis.local(self.basis.adopt(block), self.point)
         extras = self.basis.split(self.point)[1]
         return Fitted(local[: self.basis.predictors], extras, block.y, block.weights)
