@@ -40,7 +40,7 @@ def in_frame(rows: Source, frame: Array | None, total: Callable[[Any], Any]) -> 
         chosen = np.resize(chosen, min(1 << (len(chosen) - 1).bit_length(), len(product)))
         again = jax.tree.leaves(total((frame[:, chosen], frame)))[at]
         product = _mended(product, chosen, again)
-    return structure.unflatten([*sums[:at], product, *sums[at + 1 :]])
+    return jax.tree.unflatten(structure, [*sums[:at], product, *sums[at + 1 :]])
 
 
 @jax.jit
