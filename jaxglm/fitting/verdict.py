@@ -1,9 +1,5 @@
 """The one place where a finished fit raises or warns. The stages only set flags."""
 
-import os
-import sys
-import warnings
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -15,6 +11,7 @@ from ..models.likelihood import Likelihood
 from ..models.model import Model
 from ..solvers.choice import Solver, complaint
 from ..status import FitWarning, Status
+from ..warning import warn_caller
 from .result import Fit
 
 _MOST_NAMES = 12
@@ -84,11 +81,8 @@ def warn_about(fit: Fit, solver: Solver | None) -> None:
 
 
 def warn(message: str) -> None:
-    """Warn, at the first caller outside the package."""
-    package, frame, level = str(Path(__file__).parents[1]) + os.sep, sys._getframe(), 1
-    while frame.f_back and frame.f_code.co_filename.startswith(package):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, FitWarning, stacklevel=level)
+    """Issue a `FitWarning`, at the first caller outside the package."""
+    warn_caller(message, FitWarning)
 
 
 def _listed(fit: Fit, mask: Any) -> str:
