@@ -124,7 +124,7 @@ def _fingerprint(chunk: Data) -> int:
         salts = rng.integers(2**64, size=bits.shape[1], dtype=np.uint64) | np.uint64(1)
         # A product carries bits only upward, so the sign and exponent are brought down first.
         hashes += np.einsum("ij,j->i", bits.byteswap(), salts)
-    halves = hashes.view(np.uint32)
+    halves: Any = hashes.view(np.uint32)
     return int(scramble(halves[::2] ^ scramble(halves[1::2])).sum(dtype=np.uint64))
 
 
