@@ -35,10 +35,10 @@ def assert_optimal(fit, X, y, l1, l2=0.0, **options):
     assert fit.status == jg.Status.CONVERGED
     slope = jg.gradient(fit.model, fit.params, X, y, **options) / len(y)
     coef, l1, l2 = fit.coef.T, np.asarray(l1), np.asarray(l2)
-    pull = slope[1:].T + l2 * coef
+    pull = slope[1 : 1 + len(fit.coef)].T + l2 * coef
     excess = np.where(coef == 0, np.abs(pull) - l1, np.abs(pull + l1 * np.sign(coef)))
     assert excess.max() < 1e-8
-    assert np.abs(slope[0]).max() < 1e-8
+    assert np.abs(np.delete(slope, 1 + np.arange(len(fit.coef)), axis=0)).max() < 1e-8
 
 
 @pytest.mark.parametrize("ratio", [1.0, 0.4, 0.0])
