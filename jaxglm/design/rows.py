@@ -239,4 +239,5 @@ def _sample(rows: Rows, size: int) -> Rows:
     jitter = scramble(stretches.astype(jnp.uint32)) % stride
     starts = stretches * stride + (stretches * (spare / size)).astype(int)
     sample = rows.take(starts + jitter.astype(starts.dtype))
-    return replace(sample, block_size=min(rows.block_size or size, size))
+    block_size = rows.block_size or size
+    return replace(sample, block_size=block_size if size > 2 * block_size else size)

@@ -248,7 +248,8 @@ def _retreat(rules: Rules, state: Search, finite: Array, first: Array) -> Search
 
 
 def _ended(state: Search, status: Array) -> Search:
-    return replace(state, status=status.astype(jnp.int32), running=status == RUNNING)
+    status = status.astype(jnp.int32)
+    return replace(state, status=status, running=status == RUNNING)
 
 
 def _recorded(state: Search) -> Search:
