@@ -12,7 +12,6 @@ import jax.numpy as jnp
 from jax import lax
 
 State = TypeVar("State")
-Class = TypeVar("Class", bound=type)
 
 
 def static(**options: Any) -> Any:
@@ -21,7 +20,7 @@ def static(**options: Any) -> Any:
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(static, field))
-def pytree(cls: Class) -> Class:
+def pytree(cls: type[State]) -> type[State]:
     """Make a class a frozen dataclass that passes through JAX's transformations."""
     return jax.tree_util.register_dataclass(dataclass(frozen=True)(cls))
 

@@ -26,7 +26,7 @@ class Sums(NamedTuple):
 
     value: Array
     gradient: Array
-    hessian: Array | None = None
+    hessian: Any = None  # only where it was asked for
 
 
 @pytree

@@ -139,7 +139,7 @@ YEARS = np.arange(1961.0, 2021)[:, None]
     "change",
     [
         lambda X, y: (X * [1e-12, 1, 1e14], y),
-        lambda X, y: (X + [1.7e9, 0, -1e6], y),
+        lambda X, y: (X + np.array([1.7e9, 0, -1e6]), y),
         lambda X, y: (YEARS ** [1, 2, 3], y),
         lambda X, y: (np.c_[X[:, :2], X[:, 0] + 1e-7 * X[:, 2]], y),
         lambda X, y: (X, np.round(1e14 * (y + 0.5))),
@@ -164,7 +164,7 @@ def test_a_huge_offset(slope):
     X, y, _ = draw("poisson")
     fit = jg.fit(jg.poisson(), X, y, offset=800 + slope * X[:, 0])
     np.testing.assert_allclose(
-        fit.params + [800, slope, 0, 0], newton_optimum("poisson", X, y)[0], 1e-7
+        fit.params + np.array([800, slope, 0, 0]), newton_optimum("poisson", X, y)[0], 1e-7
     )
 
 

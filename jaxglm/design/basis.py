@@ -80,7 +80,7 @@ class Basis:
         return replace(block, matrix=block.matrix.centred(self.center, keep))
 
     def settled(self, rows: Any) -> Any:
-        """The rows for many passes in this basis. If they are one dense block, it is kept centred."""
+        """The rows, for many passes in this basis. A single dense block is kept centred."""
         if not (isinstance(rows, Rows) and rows.n_blocks == 1 and isinstance(rows.matrix, Dense)):
             return rows
         return replace(rows, matrix=Centred(self.adopt(rows.whole()).matrix.values.T))

@@ -59,7 +59,7 @@ class Rows:
 
     matrix: Any
     y: Array
-    weights: Array | None
+    weights: Any  # None means all ones, but a block always has an array
     offset: Array | None  # (rows, predictors)
     cluster: Array | None = None
     stride: Array | None = None  # if set, `total` takes only one block in so many

@@ -55,7 +55,6 @@ def is_held(objective: Objective, point: Array, frame: Array) -> Array:
 
 @jax.jit
 def _would_move(sums: Sums, point: Array, frame: Array) -> Array:
-    assert sums.hessian is not None
     root = frame @ inverse_root(sums.hessian, moving(frame))
     step = root @ (sums.gradient @ root)
     return ~(jnp.abs(step).max() <= epsilon(point) ** 0.4 * jnp.abs(point).max())

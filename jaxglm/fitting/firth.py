@@ -15,7 +15,8 @@ from jax import Array, lax
 
 from ..control import pytree, static
 from ..design.rows import Rows
-from ..inference.covariance import pearson_square
+from ..inference.covariance import information_sums
+from ..inference.information import Information
 from ..linalg import inverse_root, moving
 from ..models import derived
 from ..models.derived import Kind
@@ -44,10 +45,10 @@ class Adjusted:
 
     def sums(self, point: Array) -> Sums:
         rows, terms = self.objective.rows, self.objective.terms
-        kind = _Static(self.kind)
-        information, pearson = rows.total(_information, terms, point, self.frame, kind)
+        expected = Information(self.kind, expected=True)
+        information, pearson = rows.total(information_sums, terms, point, self.frame, expected)
         root = _covariance_root(self.frame, information, pearson, self.df_resid)
-        value, gradient = rows.total(_adjusted_score, terms, point, root, kind)
+        value, gradient = rows.total(_adjusted_score, terms, point, root, expected)
         return Sums(*(part / terms.total_weight for part in (value, gradient, information)))
 
 
@@ -85,11 +86,6 @@ def differentiable(problem: Adjusted, point: Array) -> Array:
 
 
 @pytree
-class _Static:
-    kind: Kind = static()
-
-
-@pytree
 class _Scoring:
     rules: Rules
     frame: Array
@@ -110,21 +106,6 @@ class _Scoring:
         return search.step(self, state, problem.sums(state.trial))
 
 
-def _information(
-    block: Rows, terms: Terms, point: Array, frame: Array, static: _Static
-) -> tuple[Array, Array | None]:
-    centred, weights = weighted(
-        lambda terms, u, y: derived.information(terms.likelihood, static.kind, u),
-        block,
-        terms,
-        point,
-    )
-    pearson = None
-    if terms.likelihood.form.dispersion:
-        pearson = weighted(partial(pearson_square, static.kind), block, terms, point)[1].sum()
-    return terms.basis.quadratic(centred, weights, frame), pearson
-
-
 @jax.jit
 def _covariance_root(frame: Array, information: Array, pearson: Any, df_resid: Array) -> Array:
     root = frame @ inverse_root(information, moving(frame))
@@ -132,10 +113,10 @@ def _covariance_root(frame: Array, information: Array, pearson: Any, df_resid: A
 
 
 def _adjusted_score(
-    block: Rows, terms: Terms, point: Array, root: Array, static: _Static
+    block: Rows, terms: Terms, point: Array, root: Array, expected: Information
 ) -> tuple[Array, Array]:
     def row(terms: Terms, u: Array, y: Array) -> tuple[Array, Array, Array]:
-        expected_score = jax.grad(partial(derived.expected_nll, terms.likelihood, static.kind))
+        expected_score = jax.grad(partial(derived.expected_nll, terms.likelihood, expected.kind))
         skew = jax.jacfwd(jax.jacfwd(expected_score, argnums=1), argnums=1)(u, u)
         return *jax.value_and_grad(terms.likelihood.nll)(u, y), skew
 

@@ -1,7 +1,6 @@
 """What the stages of a fit are given, and what they hand on."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -45,7 +44,8 @@ class Job:
     settings: Settings = static()
 
 
-class Census(NamedTuple):
+@pytree
+class Census:
     """Sums over the rows that count. They need no X."""
 
     count: Array

@@ -135,7 +135,7 @@ class _Table:
     skipped: int = static()
     n_coefs: int = static()
 
-    def unravel(self, point: Array) -> Any:
+    def unravel(self, point: Any) -> Any:
         params = point[self.skipped : self.n_coefs]
         params = params if self.predictors == 1 else params.reshape(-1, self.predictors)
         return params if len(point) == self.n_coefs else (params, point[self.n_coefs :])

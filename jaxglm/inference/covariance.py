@@ -70,7 +70,7 @@ def covariance(
         matrix, pearson = in_frame(
             objective.rows,
             summed_in,
-            lambda frame: objective.rows.total(_information, terms, point, frame, information),
+            lambda frame: objective.rows.total(information_sums, terms, point, frame, information),
         )
         framed, scaled = summed_in is not None, cov not in SANDWICHES
         return _root_and_dispersion(matrix, frame, pearson, df_resid, framed, scaled)
@@ -102,7 +102,7 @@ def meat(
     return middle * jnp.where(df_resid > 0, scale, jnp.nan).astype(middle.dtype)
 
 
-def _information(
+def information_sums(
     block: Rows, terms: Terms, point: Array, frame: Array | None, information: Information
 ) -> tuple[Array, Array | None]:
     """The information, and Pearson's statistic if the model has a dispersion."""

@@ -139,7 +139,7 @@ def descend(
         order = _order(problem.rows, key if solver.shuffle else None)
         return _batches(take_step, problem, state, order, solver.batch_size)
 
-    def epoch(state: _State, key: Array) -> tuple[_State, tuple[Array, History | None]]:
+    def epoch(state: _State, key: Array) -> tuple[_State, Any]:
         going = state.moved
         state = (
             lax.cond(going, sweep, lambda s, _: s, state, key) if until_still else sweep(state, key)

@@ -148,7 +148,7 @@ def _prepare(
             jax.tree.map, lambda a: jnp.array(a.view()) if isinstance(a, np.ndarray) else a
         )
         traced = trace(lambda x: fn(x, *fresh(args)), start)
-        shapes = [var.aval.shape for var in traced.program.jaxpr.outvars]
+        shapes = [leaf.shape for leaf in jax.tree.leaves(jax.eval_shape(traced, start))]
         if is_root and sum(map(math.prod, shapes)) != size:
             raise ValueError(f"fn must return as many numbers as x0 has ({size}), not {shapes}")
         if not is_root and shapes != [()]:
