@@ -117,6 +117,7 @@ def _compute(
 
 
 def _faults(block: Rows, likelihood: Likelihood) -> Array:
+    assert block.weights is not None
     allowed = jax.vmap(likelihood.allows)(block.y)
     return jnp.sum((block.weights < 0) | (block.weights != 0) & ~allowed)
 
@@ -139,4 +140,5 @@ def _hessian(objective: Objective, point: Array, shown: slice) -> Array:
 
 def _newton_step(objective: Objective, point: Array, shown: slice) -> Array:
     sums = objective.sums(point, hessian=True)
+    assert sums.hessian is not None
     return point[shown] - jnp.linalg.solve(sums.hessian[shown, shown], sums.gradient[shown])

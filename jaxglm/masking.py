@@ -84,7 +84,9 @@ def sparse_jvp(fn: Callable[..., Any], primals: Any, tangents: Any) -> tuple[Any
 
     def of_chosen(*values: Array) -> Any:
         new = dict(zip(chosen, values, strict=True))
-        return fn(*structure.unflatten([new.get(i, leaf) for i, leaf in enumerate(leaves)]))
+        return fn(
+            *jax.tree.unflatten(structure, [new.get(i, leaf) for i, leaf in enumerate(leaves)])
+        )
 
     return jax.jvp(of_chosen, [leaves[i] for i in chosen], [moves[i] for i in chosen])
 

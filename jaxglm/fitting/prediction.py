@@ -39,13 +39,12 @@ def predict(fit: "Fit", X: Any, offset: Any, kind: str) -> Any:
         raise ValueError(f"kind must be one of {_KINDS}, not {kind!r}")
     data, estimate, model = new_rows(fit, X, offset), fit.estimate, fit.model
     precision = precision_of(data.X, data.offset, settings=estimate.finite)
-    likelihood, likelihood_axis = fit.likelihood, 0
-    if likelihood.dtype != precision.dtype:
-        likelihood, likelihood_axis = model.traced(precision), None
+    is_own = fit.likelihood.dtype == precision.dtype
+    likelihood = fit.likelihood if is_own else model.traced(precision)
     derivable = None if kind == "linear" else fit.kind
     compute = partial(_predict, kind, derivable)
     for _ in fit.shape:
-        compute = jax.vmap(compute, (likelihood_axis, None, 0, 0))
+        compute = jax.vmap(compute, (0 if is_own else None, None, 0, 0))
     with precision.scope():
         escape = None
         if is_traced(estimate.direction) or estimate.direction.any():

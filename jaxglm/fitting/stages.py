@@ -116,7 +116,7 @@ def solved(job: Job, rows: Rows) -> Attempt:
 
 
 def _at_optimum(attempt: Attempt, job: Job, rows: Rows) -> tuple[Estimate, Array]:
-    terms = terms_of(job, attempt.terms.basis, rows.whole().weights.sum())
+    terms = terms_of(job, attempt.terms.basis, jnp.asarray(rows.whole().weights).sum())
     objective, point = Objective(rows, terms), attempt.solution.point
     if job.settings.firth:
         point = firth.differentiable(firth.adjusted(job, objective, attempt), point)
