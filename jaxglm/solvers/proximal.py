@@ -13,7 +13,6 @@ from jax import Array, lax
 from ..control import pytree, static, when
 from ..linalg import epsilon
 from ..objective import Sums
-from ..status import RUNNING
 from . import search
 from .quadratic import Quadratic, least_point
 from .search import History, Rules, Search
@@ -92,9 +91,7 @@ def resume(method: Proximal, ended: Search, n_iter: Any) -> Search:
     memory = ended.memory
     quadratic = Quadratic.of(memory.quadratic.matrix + jnp.diag(method.l2 - memory.l2))
     memory = replace(memory, quadratic=quadratic, l2=method.l2)
-    state = _step(method, search.begin(memory.point, memory, None, n_iter), memory.loss)
-    # A weakly typed flag would compile the search again.
-    return replace(state, running=state.status == RUNNING)
+    return _step(method, search.begin(memory.point, memory, None, n_iter), memory.loss)
 
 
 @jax.jit
