@@ -1,5 +1,6 @@
 """`fit_many` gives what a loop over `fit` gives."""
 
+import pickle
 import warnings
 
 import jax
@@ -10,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxglm as jg
-from jaxglm.fitting import many
+from jaxglm.fitting import chunks, many
 
 N = 50
 RNG = np.random.default_rng(0)
@@ -21,7 +22,7 @@ Y = RNG.poisson(np.exp(1 + X[:, :1] * np.linspace(-1, 1, 7)))
 
 @pytest.fixture(autouse=True)
 def _small_chunks(monkeypatch):
-    monkeypatch.setattr(many, "_IN_VECTORS", 4 * 64)
+    monkeypatch.setattr(chunks, "_IN_VECTORS", 4 * 64)
 
 
 def assert_as_alone(fits, model, X, Y, columns, **options):
@@ -90,3 +91,14 @@ def test_a_wrong_shape_is_named(responses):
 def test_a_fault_that_all_responses_share_is_an_error():
     with pytest.raises(ValueError, match="weights must be finite and not negative, but row 0"):
         jg.fit_many(jg.poisson(), X, Y, weights=np.where(GROUP, -1, 1))
+
+
+def test_totals_are_never_summed_from_changed_data():
+    responses = Y.copy()
+    early, late = (jg.fit_many(jg.poisson(), X, responses) for _ in range(2))
+    loglik, means = early.loglik, late.predict(X)
+    responses[[0, 1]] = responses[[1, 0]]
+    assert_array_equal(pickle.loads(pickle.dumps(early)).loglik, loglik)
+    assert_array_equal(late.predict(X), means)
+    with pytest.raises(ValueError, match="the data has changed"):
+        _ = late.loglik

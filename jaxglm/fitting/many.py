@@ -1,7 +1,6 @@
 """`fit_many`: one X and many responses, fitted a chunk at a time."""
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,32 +14,23 @@ from ..design.basis import Basis, column_sums
 from ..design.frames import shared_index
 from ..design.intake import Data, as_numbers, take_in
 from ..design.labels import listed
-from ..design.matrix import aligned_zeros
 from ..design.placing import place
 from ..design.rows import Rows
-from ..inference import goodness
-from ..masking import guarded
 from ..models.derived import Kind, kind_of
-from ..models.likelihood import Likelihood
 from ..models.model import Function, Model, as_model
 from ..penalties import Penalty
-from ..precision import Precision
 from ..solvers.choice import Solver, complaint
 from ..status import Status
 from .attempts import attempt_for, has_own_stages
+from .chunks import Chunks, LateTotals, chunk_size, totals_at
 from .fit import describe, prepare
 from .job import Job
 from .options import Options
 from .ordinary import first_attempt, is_default
 from .rank import find_rank
 from .result import Fit, Totals
-from .stages import Estimate, estimate, report, solved
+from .stages import Estimate, estimate, solved, summarise
 from .verdict import explain_invalid, warn
-
-# A chunk has at most this many numbers in a vector over all its rows, or in a block's product.
-_IN_VECTORS, _IN_PRODUCTS = 2**21, 2**21
-
-Member = tuple[Estimate, Totals]
 
 
 def fit_many(
@@ -70,21 +60,28 @@ def fit_many(
     first = replace(data, y=data.y[:, 0])
     with precision.scope():
         rows, kind = replace(place(first, precision), threaded=False), kind_of(job.likelihood)
+        totals: Any
         if precision.traced:
-            member = partial(_traced_member, kind, job, rows)
+            member = jax.checkpoint(partial(_traced_member, kind, job, rows))
             Y = jnp.moveaxis(precision.cast(data.y), 1, 0)
-            members = lax.map(jax.checkpoint(member), Y, batch_size=_chunk_size(job, rows, len(Y)))
+            size = chunk_size(job, rows, len(Y))
+            result, totals = precision.deliver(lax.map(member, Y, batch_size=size))
         else:
-            members = _in_chunks(precision, kind, job, rows, data.y)
-            if np.all(members[0].status == Status.INVALID_INPUT):
+            chunks = Chunks(
+                precision, job, precision.adopt(jax.tree.map(jnp.asarray, rows)), data.y
+            )
+            result = _estimates(chunks)
+            if np.all(result.status == Status.INVALID_INPUT):
                 raise ValueError(explain_invalid(first, model, job.likelihood))
+            totals = LateTotals(chunks, kind, result.finite.copy(), data.arrays)
+            result = chunks.deliver(result)
         xp: Any = np if precision.host else jnp
-        result, totals = precision.deliver(jax.tree.map(xp.asarray, members))
         likelihood = jax.tree.map(
             lambda leaf: xp.broadcast_to(leaf, result.status.shape + leaf.shape), job.likelihood
         )
     description = describe(form, job, data.X.shape[1], data.offset is not None, data.coding)
     fits = Fit(description, likelihood, result, None, totals)
+    vars(fits)["kind"] = kind  # finding it again would index the batch, which sums its totals
     if not precision.traced and (message := _complaint(fits, solver)):
         warn(message)
     return fits
@@ -103,41 +100,18 @@ def _take_in(model: Model, X: Any, Y: Any, weights: Any, offset: Any, all_levels
     return replace(data, y=Y, coding=replace(data.coding, levels=None))
 
 
-def _chunk_size(job: Job, rows: Rows, count: int) -> int:
-    """The size of equal chunks that keep memory bounded."""
-    form = job.likelihood.form
-    order = (rows.columns + 1) * form.predictors + form.extras
-    product = order * max(rows.block_size or len(rows), order)
-    most = max(min(_IN_VECTORS // (len(rows) * form.size), _IN_PRODUCTS // product), 1)
-    return -(-count // -(-count // most))
-
-
-def _in_chunks(precision: Precision, kind: Kind, job: Job, rows: Rows, Y: Any) -> Member:
+def _estimates(chunks: Chunks) -> Estimate:
     """A first attempt at every response, and the careful stages for those that need them."""
-    rows, count = precision.adopt(jax.tree.map(jnp.asarray, rows)), Y.shape[1]
-    size = _chunk_size(job, rows, count)
-
-    def run(stage: Callable[..., Any], columns: np.ndarray, size: int, *args: Any) -> Any:
-        def one_chunk(start: int) -> Any:
-            chosen = columns[start : start + size]
-            with precision.scope():
-                chunk = _responses(Y, np.resize(chosen, size), len(rows), precision)
-                results = jax.device_get(stage(kind, job, rows, chunk, *args))
-            return jax.tree.map(lambda leaf: leaf[: len(chosen)], results)
-
-        # One at a time: two batched LAPACK calls at once can deadlock XLA's pool of threads.
-        parts = [one_chunk(start) for start in range(0, len(columns), size)]
-        return jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
-
-    members, troubled = run(_ordinary, np.arange(count), size, np.zeros(rows.columns + 1, bool))
+    job, rows, every = chunks.job, chunks.rows, np.arange(chunks.Y.shape[1])
+    results, troubled = chunks.map(partial(_ordinary, np.zeros(rows.columns + 1, bool)), every)
     if troubled.mean() > 0.5 and is_default(job) and (aliased := _aliased(job, rows)).any():
         # The fault is in X, and without those columns most responses are ordinary.
-        members, troubled = run(_ordinary, np.arange(count), size, aliased)
+        results, troubled = chunks.map(partial(_ordinary, aliased), every)
     if len(columns := np.flatnonzero(troubled)):
-        redone = run(_careful, columns, min(size, 1 << (len(columns) - 1).bit_length()))
-        for whole, part in zip(jax.tree.leaves(members), jax.tree.leaves(redone), strict=True):
+        redone = chunks.map(_careful, columns)
+        for whole, part in zip(jax.tree.leaves(results), jax.tree.leaves(redone), strict=True):
             whole[columns] = part
-    return members
+    return results
 
 
 def _aliased(job: Job, rows: Rows) -> np.ndarray:
@@ -146,54 +120,25 @@ def _aliased(job: Job, rows: Rows) -> np.ndarray:
     return np.asarray(rank.aliased & rank.finite)
 
 
-def _responses(Y: Any, columns: np.ndarray, n: int, precision: Precision) -> Any:
-    """These columns of Y as rows, padded to length `n`."""
-    chunk = aligned_zeros((len(columns), n, *Y.shape[2:]), precision.dtype)
-    chunk[:, : len(Y)] = np.moveaxis(np.asarray(Y.take(columns, axis=1)), 1, 0)
-    return chunk
+@jax.jit
+@partial(jax.vmap, in_axes=(None, None, None, 0))
+def _ordinary(aliased: Array, job: Job, rows: Rows, y: Array) -> tuple[Estimate, Array]:
+    rows = replace(rows, y=y)
+    attempt = attempt_for(job, rows) if has_own_stages(job) else first_attempt(job, rows, aliased)
+    return summarise(job, rows, attempt), attempt.troubled
 
 
-@partial(jax.jit, static_argnums=0)
-def _ordinary(kind: Kind, job: Job, rows: Rows, Y: Array, aliased: Array) -> Any:
-    def member(y: Array) -> tuple[Member, Array]:
-        own = replace(rows, y=y)
-        attempt = attempt_for(job, own) if has_own_stages(job) else first_attempt(job, own, aliased)
-        return _with_totals(kind, job, own, *report(job, own, attempt)), attempt.troubled
-
-    return jax.vmap(member)(Y)
+@jax.jit
+@partial(jax.vmap, in_axes=(None, None, 0))
+def _careful(job: Job, rows: Rows, y: Array) -> Estimate:
+    rows = replace(rows, y=y)
+    return summarise(job, rows, solved(job, rows))
 
 
-@partial(jax.jit, static_argnums=0)
-def _careful(kind: Kind, job: Job, rows: Rows, Y: Array) -> Member:
-    def member(y: Array) -> Member:
-        own = replace(rows, y=y)
-        return _with_totals(kind, job, own, *report(job, own, solved(job, own)))
-
-    return jax.vmap(member)(Y)
-
-
-def _traced_member(kind: Kind, job: Job, rows: Rows, y: Array) -> Member:
-    own = replace(rows, y=y)
-    return _with_totals(kind, job, own, *estimate(job, own))
-
-
-def _with_totals(kind: Kind, job: Job, rows: Rows, result: Estimate, eta: Any) -> Member:
-    """No member keeps its η, so what needs it is computed now."""
-    weights = jnp.ones(len(rows), eta.dtype) if rows.weights is None else rows.weights
-    extras = result.finite[len(result.finite) - job.likelihood.form.extras :]
-    sound = jnp.isfinite(result.finite).all()
-    fitted = goodness.Fitted(eta + jnp.where(sound, 0, jnp.nan), extras, rows.y, weights)
-    return result, guarded(sound, partial(_totals, kind), job.likelihood, fitted)
-
-
-def _totals(kind: Kind, likelihood: Likelihood, fitted: goodness.Fitted) -> Totals:
-    deviance = None
-    if not goodness.why_no_deviance(likelihood.form, kind):
-        deviance = goodness.deviance(likelihood, kind, fitted)
-    if goodness.why_no_loglik(likelihood):
-        return Totals(None, deviance)
-    scaling = deviance if likelihood.form.dispersion else None
-    return Totals(goodness.loglik(likelihood, fitted, scaling), deviance)
+def _traced_member(kind: Kind, job: Job, rows: Rows, y: Array) -> tuple[Estimate, Totals]:
+    rows = replace(rows, y=y)
+    result, eta = estimate(job, rows)
+    return result, totals_at(kind, job.likelihood, rows, result.finite, eta)
 
 
 def _complaint(fits: Fit, solver: Solver | None) -> str | None:

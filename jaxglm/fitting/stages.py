@@ -61,7 +61,7 @@ def report(job: Job, rows: Any, attempt: Attempt) -> tuple[Estimate, Array | Non
     result = summarise(job, rows, attempt)
     if not isinstance(rows, Rows):
         return result, None
-    return result, rows.collect(_eta, attempt.terms.basis, attempt.solution.point)
+    return result, rows.collect(eta_of, attempt.terms.basis, attempt.solution.point)
 
 
 def summarise(job: Job, rows: Any, attempt: Attempt) -> Estimate:
@@ -133,17 +133,17 @@ def _with_eta(job: Job, rows: Rows, attempt: Attempt) -> tuple[Estimate, Array]:
     return summarise(job, rows, attempt), eta + jnp.where(invalid, jnp.nan, 0)
 
 
-def _eta(block: Rows, basis: Basis, point: Array, keep: Array | None = None) -> Array:
-    # Rows of weight zero get their η as well, unless they hold NaN.
+def eta_of(block: Rows, basis: Basis, point: Array, keep: Array | None = None) -> Array:
+    """A block's η. Rows of weight zero get theirs as well, unless they hold NaN."""
     keep = jnp.ones(len(block.y), bool) if keep is None else keep
     return basis.local(basis.adopt(block, keep), point)[: basis.predictors]
 
 
 def _masked_eta(block: Rows, basis: Basis, point: Array) -> Array:
-    """`_eta`, with the rows that hold NaN kept out of its derivatives."""
-    eta = lax.stop_gradient(_eta(block, basis, point))
+    """`eta_of`, with the rows that hold NaN kept out of its derivatives."""
+    eta = lax.stop_gradient(eta_of(block, basis, point))
     finite = jnp.isfinite(eta).all(axis=0)
-    return jnp.where(finite, _eta(block, basis, point, finite), eta)
+    return jnp.where(finite, eta_of(block, basis, point, finite), eta)
 
 
 @jax.jit
