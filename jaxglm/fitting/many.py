@@ -73,7 +73,7 @@ def fit_many(
             result = _estimates(chunks)
             if np.all(result.status == Status.INVALID_INPUT):
                 raise ValueError(explain_invalid(first, model, job.likelihood))
-            totals = LateTotals(chunks, kind, result.finite.copy(), data.arrays)
+            totals = LateTotals(chunks, kind, np.array(result.finite), data.arrays)
             result = chunks.deliver(result)
         xp: Any = np if precision.host else jnp
         likelihood = jax.tree.map(
