@@ -123,7 +123,7 @@ class GLMClassifier(ClassifierMixin, _GLM):
             raise ValueError(f"y must hold at least two classes, not the one class {classes[0]}")
         model = self._model_for(len(classes))
         # A model that names its classes has its own order, and any other takes them sorted.
-        labels = list(model.classes or (0, 1))
+        labels: list[Any] = list(model.classes or (0, 1))
         is_named = labels != list(range(len(labels)))
         self._order = [labels.index(c) for c in classes if c in labels] if is_named else labels
         if len(self._order) != len(classes) or len(labels) != len(classes):

@@ -31,7 +31,7 @@ def glum(X: np.ndarray, y: np.ndarray, alphas: np.ndarray, tol: float) -> np.nda
     from glum import GeneralizedLinearRegressor
 
     fit = GeneralizedLinearRegressor(
-        family="binomial", l1_ratio=1, alpha_search=True, alpha=alphas, gradient_tol=tol
+        family="binomial", l1_ratio=1, alpha_search=True, alpha=list(alphas), gradient_tol=tol
     ).fit(X, y)
     return np.column_stack([fit.intercept_path_, fit.coef_path_])
 
