@@ -12,8 +12,10 @@ from jax import Array, lax
 
 from .control import when
 
-# Up to this size a loop of rank-one updates beats a LAPACK call, most of all under vmap.
-_SMALL = 16
+_PANEL = 64
+# LAPACK's threads spin for a while after each call, which halves the speed of the next passes
+# over the rows. So it is called only where the factorisation itself is the larger cost.
+_LAPACK_FROM = 800
 
 
 def epsilon(like: Any) -> float:
@@ -50,9 +52,10 @@ def sweep(matrix: Array, floor: Any = 0.0) -> tuple[Array, Array]:
 def inverse_root(matrix: Array, free: Array) -> Array:
     """The root for the `free` rows and columns. It holds NaN unless they are positive definite."""
     matrix = _restrict(matrix, free)
-    if len(matrix) <= _SMALL:
-        combinations, pivots = sweep(matrix)
-        root = combinations * jnp.where(pivots > 0, lax.rsqrt(pivots), jnp.nan)
+    if len(matrix) <= _PANEL:
+        root = _swept_root(matrix)
+    elif len(matrix) < _LAPACK_FROM:
+        root = _panelled_root(matrix)
     else:
         identity = jnp.eye(len(matrix), dtype=matrix.dtype)
         root = lax.linalg.triangular_solve(
@@ -89,6 +92,29 @@ def moving(frame: Array) -> Array:
 def variances(root: Array) -> Array:
     """The diagonal of R Rᵀ."""
     return jnp.sum(root**2, axis=1)
+
+
+def _swept_root(matrix: Array) -> Array:
+    combinations, pivots = sweep(matrix)
+    return combinations * jnp.where(pivots > 0, lax.rsqrt(pivots), jnp.nan)
+
+
+def _panelled_root(matrix: Array) -> Array:
+    """`_swept_root`, a panel of columns at a time, so that the work is matrix products."""
+    n, panels = len(matrix), -(-len(matrix) // _PANEL)
+    width = -(-n // panels)
+    identity = jnp.eye(panels * width, dtype=matrix.dtype)
+    size = len(identity)
+
+    def eliminate(index: Array, both: Array) -> Array:
+        start = index * width
+        root = _swept_root(lax.dynamic_slice(both, (start, start), (width, width)))
+        panel = lax.dynamic_slice_in_dim(both, start, width, axis=1) @ root
+        shares = jnp.where(jnp.arange(size) >= start + width, panel[:size].T, 0)
+        return lax.dynamic_update_slice_in_dim(both - panel @ shares, panel, start, axis=1)
+
+    both = jnp.vstack([identity.at[:n, :n].set(matrix), identity])
+    return lax.fori_loop(0, panels, eliminate, both)[size : size + n, :n]
 
 
 def _restrict(matrix: Array, free: Array) -> Array:

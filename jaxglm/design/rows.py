@@ -152,7 +152,7 @@ class Rows:
 
 def block_size_for(n: int, row_size: int, on_cpu: bool, least: int = 1) -> int | None:
     """Blocks that stay in a CPU's cache, or that keep an accelerator busy."""
-    size = max(2**15 // max(row_size, 8), 256) if on_cpu else 2**24 // max(row_size, 8)
+    size = max(2**14 // max(row_size, 8), 128) if on_cpu else 2**24 // max(row_size, 8)
     block = max(1 << size.bit_length(), least)
     return block if n > 2 * block else None
 

@@ -141,9 +141,7 @@ def descend(
 
     def epoch(state: _State, key: Array) -> tuple[_State, Any]:
         going = state.moved
-        state = (
-            lax.cond(going, sweep, lambda s, _: s, state, key) if until_still else sweep(state, key)
-        )
+        state = when(going if until_still else True, partial(sweep, key=key), state)
         record = History(state.point, problem.sums(state.point).value) if solver.history else None
         return state, (going, record)
 
