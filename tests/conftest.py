@@ -19,6 +19,13 @@ def pytest_configure(config):
     jax.config.update("jax_platforms", config.getoption("--device"))
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _share_compiled_programs(tmp_path_factory):
+    """Modules fit the same models, so each worker keeps what it compiles on disk."""
+    jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("compiled")))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+
+
 @pytest.fixture(autouse=True, scope="module")
 def _release_compiled_programs():
     """Each compiled program holds memory maps, of which a process has a limited number."""
