@@ -134,7 +134,8 @@ def _after_search(origin: Origin, state: _Round, ended: Search) -> tuple[_Round,
     # The last step of a search is taken unseen, and beside an edge it could cross.
     point = jnp.where(state.easings >= 0, ended.trial - ended.direction * ended.length, ended.point)
     solution = replace(ended.solution, point=point)
-    suspect = (ended.status == Status.STALLED) | has_faded(origin, escape.frame)
+    unsettled = (ended.status != Status.CONVERGED) | (ended.size > epsilon(point) ** 0.35)
+    suspect = unsettled | has_faded(origin, escape.frame)
     suspect |= state.easings == 0  # the edge may be only where the NLL overflows
     return replace(state, solution=solution, escape=escape, again=jnp.asarray(False)), suspect
 

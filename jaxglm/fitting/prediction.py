@@ -1,5 +1,6 @@
 """Predictions from a fit, or from each of a batch of fits."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -96,9 +97,11 @@ def _at_limit(
         return (u if far is None else far)[:, : basis.predictors]
     expectation = jax.vmap(_expectation(kind, derivable, likelihood))
     if far is not None:
-        # A naive NLL may overflow so far along, and the finite point is near the limit too.
+        # A naive NLL may overflow so far along. Then a nearer point stands in for the limit.
         overflows = jnp.isnan(expectation(far)).reshape(len(u), -1).any(axis=1)
-        u = jnp.where(overflows[:, None], u, far)
+        reach = 0.2 * math.log(jnp.finfo(u.dtype).max)
+        nearer = jnp.clip(far, -reach, reach) if u.shape[1] == 1 else u
+        u = jnp.where(overflows[:, None], nearer, far)
     values = expectation(u)
     if kind == "mean":
         return values

@@ -13,7 +13,7 @@ from jax import Array
 from ..control import loop, when
 from ..design.basis import Basis
 from ..design.rows import Rows
-from ..linalg import epsilon, moving, variances
+from ..linalg import conditioning_limit, epsilon, moving, variances
 from ..models.likelihood import Likelihood
 from ..objective import Objective, Terms, over_rows, sound_rows
 from .job import Limit
@@ -37,7 +37,7 @@ class Escape(NamedTuple):
 @jax.jit
 def has_faded(origin: Origin, frame: Array) -> Array:
     """Whether some direction has kept almost none of its curvature."""
-    return jnp.sum((origin.anchor @ frame) ** 2) > epsilon(frame) ** -_FADES[1]
+    return jnp.sum((origin.anchor @ frame) ** 2) > conditioning_limit(frame)
 
 
 def find_escape(
@@ -135,12 +135,13 @@ def _climbs(block: Rows, terms: Terms, point: Array, direction: Array) -> tuple[
 
 
 def _uphill(block: Rows, terms: Terms, point: Array, direction: Array) -> Array:
-    multiples = jnp.array([0, 1, 2, 4, 1e3], point.dtype)
+    multiples = jnp.array([-1, 0, 1, 2, 4, 1e3], point.dtype)
     rises, broken, flat = jax.lax.map(
         lambda t: _climbs(block, terms, point + t * direction, direction), multiples
     )
-    # A row that is fitted perfectly may overflow further on. Any other has met an edge.
-    return jnp.sum(rises[1:].any(axis=0) | broken.any(axis=0) & ~flat.any(axis=0))
+    # A row that gains all the way to a perfect fit may overflow beyond. Any other has met an edge.
+    overflows = flat[1:].any(axis=0) & ~rises[0]
+    return jnp.sum(rises[2:].any(axis=0) | broken[1:].any(axis=0) & ~overflows)
 
 
 def _losers(block: Rows, terms: Terms, origin: Array, direction: Array) -> Array:

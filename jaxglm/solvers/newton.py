@@ -141,9 +141,9 @@ class Careful(Plain):
         # A floor under the curvature stops rounding from driving the flattest directions.
         floored = sums.hessian + self.flat / 30 * stretch.T @ stretch
         root, definite = downhill_root(floored, moving(frame))
-        # In a frame the conditioning does not show, so it is taken to be bad.
-        unknown = jnp.full_like(state.value, jnp.inf)
-        memory = replace(state.memory, root=frame @ root, definite=definite, inflation=unknown)
+        root = frame @ root
+        inflation = jnp.max(variances(root) * variances(self.anchor.T))
+        memory = replace(state.memory, root=root, definite=definite, inflation=inflation)
         state = aimed(self.rules, replace(state, memory=memory))
         # Nearly dependent columns make a point large, and any step small beside it.
         stride, reach = (jnp.sum((self.anchor @ v) ** 2) for v in (state.direction, state.point))

@@ -65,6 +65,7 @@ class Search:
     value: Array
     gradient: Array
     direction: Array
+    last_direction: Array
     slope: Array  # the change that the whole direction predicts
     length: Array
     trial: Array
@@ -115,6 +116,7 @@ def begin(point: Array, memory: Any, history: History | None = None, n_iter: Any
         value=infinite,
         gradient=still,
         direction=still,
+        last_direction=still,
         slope=zero,
         length=zero + 1,
         trial=point,
@@ -149,6 +151,7 @@ def step(method: Method, state: Search, sums: Sums) -> Search:
             value=sums.value,
             gradient=jnp.where(method.rules.free, sums.gradient, 0),
             last_size=state.size,
+            last_direction=state.direction,
             start_value=jnp.where(first, sums.value, state.start_value),
             n_iter=state.n_iter + 1,
         )
@@ -209,14 +212,15 @@ def aim(
 def is_negligible(rules: Rules, state: Search, noise: Any) -> Array:
     """Whether the error left after this step is within tolerance, or is only rounding.
 
-    Newton's steps shrink fast near an optimum, so one that does not, and is below the size that
-    `noise` could have, is taken for rounding.
+    Newton's steps shrink fast near an optimum, so one that does not is rounding, if it is below
+    the size that `noise` could have and turns back. Steps that keep their way are creeping.
     """
     rate = state.size / state.last_size
     shrinking = (state.size <= rules.tol ** (2 / 3)) & jnp.isfinite(state.last_size)
     left = jnp.where(shrinking, state.size * jnp.fmin(1, 2 * rate), state.size)
+    turns_back = state.direction @ state.last_direction <= 0
     noise = jnp.minimum(noise, epsilon(rate) ** 0.25)
-    return (left <= rules.tol) | (rate > 0.9) & (state.size <= noise)
+    return (left <= rules.tol) | (rate > 0.9) & (state.size <= noise) & turns_back
 
 
 def settle(rules: Rules, state: Search, converged: Any, stalled: Any = False) -> Search:

@@ -53,9 +53,10 @@ def main() -> None:
     compare("logistic", *awkward(X, y), ", awkward")
     compare("poisson", *regression("poisson", 1_000_000, 50))
     compare("logistic", *regression("logistic", 200_000, 250))
-    for classes in (5, 10):
-        X, y = regression("softmax", 100_000, 50, classes)
-        compare("softmax", X, y, f", {classes} classes")
+    compare("softmax", *regression("softmax", 100_000, 50), ", 5 classes")
+    # The other peers lost at five classes, and take minutes at ten.
+    X, y = regression("softmax", 100_000, 50, classes=10)
+    compare("softmax", X, y, ", 10 classes", only=["sklearn newton-cholesky"])
 
 
 if __name__ == "__main__":
