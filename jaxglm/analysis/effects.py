@@ -14,7 +14,6 @@ from ..design.basis import Basis
 from ..design.intake import Data, as_numbers
 from ..design.placing import place
 from ..design.rows import Rows
-from ..fitting.prediction import new_rows
 from ..inference.information import local_covariance
 from ..models import derived
 from ..models.derived import Kind
@@ -22,6 +21,7 @@ from ..models.likelihood import Likelihood
 from ..objective import Terms, weighted
 from ..precision import Precision
 from . import needs
+from .prediction import new_rows
 from .problem import problem_of
 from .reports import Interval, Labels
 from .wald import interval, propagate

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..control import is_traced
-from ..fitting.description import Record
 from ..inference.covariance import SANDWICHES
 from ..models.likelihood import Likelihood
 from ..precision import Precision, precision_of
 
 if TYPE_CHECKING:
+    from ..fitting.description import Record
     from ..fitting.result import Fit
 
 
@@ -19,7 +19,7 @@ def single(fit: "Fit", purpose: str) -> None:
         raise ValueError(f"{purpose} needs a single fit, not a batch: index it, or use jax.vmap")
 
 
-def record(fit: "Fit", purpose: str) -> Record:
+def record(fit: "Fit", purpose: str) -> "Record":
     if fit.record is None:
         raise ValueError(
             f"{purpose} needs the fit's rows, which a fit does not keep if it was pickled, "

@@ -8,8 +8,6 @@ import numpy as np
 from jax import Array
 
 from ..design.placing import place
-from ..fitting.options import Options, job_for
-from ..fitting.stages import estimate
 from ..inference import goodness
 from ..models.likelihood import Likelihood
 from ..status import Status
@@ -46,12 +44,8 @@ def null_fit(fit: "Fit", likelihood: Likelihood) -> tuple[Array, goodness.Fitted
     if not fit.description.intercept and not form.extras:
         point = jnp.zeros(form.predictors, precision.dtype)
     else:
-        options = Options(intercept=fit.description.intercept, cov=None)
-        job = job_for(options, fit.model, likelihood, precision, 0)
         symmetric = fit.kind.classes == form.predictors
-        result, _ = estimate(
-            replace(job, settings=replace(job.settings, symmetric=symmetric)), rows
-        )
+        result = fit.record.refit(fit.model, likelihood, rows, symmetric)
         reached = jnp.array([Status.CONVERGED, Status.SEPARATED, Status.BOUNDARY]) == result.status
         point = jnp.where(reached.any(), result.finite, jnp.nan)
     eta = jnp.broadcast_to(point[: form.predictors, None], (form.predictors, len(rows)))

@@ -16,13 +16,13 @@ from ..control import is_traced, pytree
 from ..design.basis import Basis, column_sums
 from ..design.placing import place
 from ..design.rows import Rows
-from ..fitting.prediction import new_rows
 from ..inference.information import Information
 from ..linalg import downhill_root, epsilon, moving
 from ..models.likelihood import Likelihood
 from ..objective import Objective, Sums, Terms, weighted
 from ..solvers import newton, search
 from ..status import Status
+from .prediction import new_rows
 
 if TYPE_CHECKING:
     from ..fitting.result import Fit

@@ -11,7 +11,8 @@ from ..inference.distributions import critical_value
 from ..inference.information import Information
 from ..linalg import epsilon
 from ..objective import Objective
-from ..status import Status
+from ..status import FitWarning, Status
+from ..warning import warn_caller
 from . import needs
 from .naming import flat_names, position_of
 from .problem import Minimum, Problem, minimise, problem_of, whitening
@@ -63,11 +64,10 @@ def profile_intervals(fit: "Fit", level: float, X: Any, extras: bool) -> Any:
             path = _Path(fit, problem, root, position)
             ends[:, position] = path.value(np.array([path.crossing(-cut), path.crossing(cut)]))
             if np.isnan(ends[:, position]).any():
-                from ..fitting.verdict import warn  # that module builds on `Fit`
-
-                warn(
+                warn_caller(
                     f"the profile of {flat_names(fit)[position]} could not be followed to one end "
-                    "of its interval, which is NaN: it may meet the edge of the model's domain"
+                    "of its interval, which is NaN: it may meet the edge of the model's domain",
+                    FitWarning,
                 )
         return precision.deliver(jnp.asarray(ends))
 

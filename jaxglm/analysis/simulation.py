@@ -7,10 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ..fitting import prediction
 from ..inference.distributions import upper_share
 from ..models.sampling import sample
-from . import needs
+from . import needs, prediction
 from .effects import as_weights, local_estimates
 from .problem import own_rows
 from .reports import Interval

@@ -8,10 +8,13 @@ import numpy as np
 from ..design.coding import Coding, TermColumns
 from ..design.intake import Data, take_new
 from ..design.labels import Levels
+from ..design.rows import Rows
 from ..inference.goodness import Fitted
+from ..models.likelihood import Likelihood
 from ..models.model import Model
 from ..precision import Precision
-from .options import Options
+from .options import Options, job_for
+from .stages import Estimate, estimate
 
 
 @dataclass(frozen=True)
@@ -88,3 +91,9 @@ class Record:
     data: Data
     precision: Precision
     options: Options
+
+    def refit(self, model: Model, likelihood: Likelihood, rows: Rows, symmetric: bool) -> Estimate:
+        """A plain fit to other rows, with this one's intercept and precision."""
+        options = Options(intercept=self.options.intercept, cov=None)
+        job = job_for(options, model, likelihood, self.precision, rows.columns)
+        return estimate(replace(job, settings=replace(job.settings, symmetric=symmetric)), rows)[0]

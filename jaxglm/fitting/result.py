@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array
 
 from ..analysis import effects, influence, needs, null, profile, residuals, simulation, wald
+from ..analysis.prediction import predict
 from ..analysis.profile import Profile
 from ..analysis.reports import Interval
 from ..control import is_traced
@@ -23,7 +24,6 @@ from ..output.summary import Summary, has_numbers, summarise
 from ..precision import Precision
 from .description import Description, Record
 from .estimates import Estimates, namespace
-from .prediction import predict
 from .stages import Estimate
 
 

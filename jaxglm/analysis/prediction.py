@@ -22,7 +22,7 @@ from ..models.likelihood import Likelihood
 from ..precision import precision_of
 
 if TYPE_CHECKING:
-    from .result import Fit
+    from ..fitting.result import Fit
 
 _KINDS = ("mean", "linear", "class")
 # A separated fit predicts this many times further along its direction.
