@@ -34,7 +34,9 @@ class Traced:
     constants: tuple[Any, ...]
 
     def __call__(self, *args: Any) -> Any:
-        results = jax.core.eval_jaxpr(self.program.jaxpr, self.constants, *jax.tree.leaves(args))
+        results = jax.core.eval_jaxpr(
+            self.program.jaxpr, (), *self.constants, *jax.tree.leaves(args)
+        )
         return jax.tree.unflatten(self.program.outputs, results)
 
 
@@ -50,7 +52,19 @@ def trace(fn: Callable[..., Any], *args: Any) -> Traced:
             pullback = jax.make_jaxpr(lambda *a: jax.vjp(fn, *a)[1](fn(*a)))(*args)
         parts += tuple(_describe(pullback.jaxpr))
     constants = tuple(c if isinstance(c, jax.Array) else np.array(c) for c in closed.consts)
-    return Traced(Program(_Key(parts), closed.jaxpr, jax.tree.structure(shapes)), constants)
+    return Traced(
+        Program(_Key(parts), _opened(closed.jaxpr), jax.tree.structure(shapes)), constants
+    )
+
+
+def _opened(jaxpr: core.Jaxpr) -> core.Jaxpr:
+    """The jaxpr with its constants as leading arguments.
+
+    It must not keep their values: while JAX's conversion of a NumPy array lives, later traces
+    reuse it, even after the array is edited or the precision changes.
+    """
+    inputs, names = [*jaxpr.constvars, *jaxpr.invars], jaxpr.debug_info.with_unknown_names()
+    return core.Jaxpr((), inputs, jaxpr.outvars, jaxpr.eqns, jaxpr.effects, names)
 
 
 class _Key:

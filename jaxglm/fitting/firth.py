@@ -79,7 +79,7 @@ def differentiable(problem: Adjusted, point: Array) -> Array:
         return jnp.where(moving(frame), score, move)
 
     def tangent_solve(times: Any, vector: Array) -> Array:
-        slopes = jax.jacfwd(times)(jnp.zeros_like(vector))
+        slopes = lax.map(times, jnp.eye(len(vector), dtype=vector.dtype)).T
         return jnp.linalg.solve(slopes, vector)
 
     return point + frame @ lax.custom_root(equations, 0 * point, lambda _, z: z, tangent_solve)
