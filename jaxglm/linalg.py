@@ -4,6 +4,7 @@ R is also a *frame*: a basis in which M is the identity. A zero column of R is a
 that is held fixed.
 """
 
+from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
@@ -21,6 +22,18 @@ _LAPACK_FROM = 800
 def epsilon(like: Any) -> float:
     """The rounding unit of an array's float type."""
     return float(np.finfo(like.dtype).eps)
+
+
+def times(left: Array, right: Array) -> Array:
+    """A product of a matrix and a vector, in their full precision.
+
+    Only float32 on an accelerator has a lower one. Elsewhere "highest" gains nothing, and on a
+    CPU it makes this product ten times slower in jax 0.12.
+    """
+    plain, full = (partial(jnp.matmul, precision=name) for name in ("default", "highest"))
+    if jnp.result_type(left, right) == np.float64:
+        return plain(left, right)
+    return lax.platform_dependent(left, right, cpu=plain, default=full)
 
 
 def conditioning_limit(like: Any) -> float:

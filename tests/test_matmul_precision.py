@@ -25,7 +25,8 @@ def minimum(params, X, y):
 
 @pytest.mark.parametrize("function", [nll, fitted, minimum])
 def test_every_product_asks_for_full_precision_even_in_a_derivative(function):
-    program = jax.jit(jax.value_and_grad(jax.jit(function))).lower(*ARGUMENTS).as_text()
+    traced = jax.jit(jax.value_and_grad(jax.jit(function))).trace(*ARGUMENTS)
+    program = traced.lower(lowering_platforms=("tpu",)).as_text()
     products = [line for line in program.splitlines() if "dot_general" in line]
     assert products
     assert all("HIGHEST" in product for product in products)

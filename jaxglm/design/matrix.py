@@ -13,6 +13,7 @@ from jax import Array, lax
 from numpy.lib.stride_tricks import as_strided
 
 from ..control import pytree, static
+from ..linalg import times
 
 _CACHE_LINE = 64
 # Up to this many columns, a fused loop makes a Gram matrix faster than a matrix product does.
@@ -83,12 +84,12 @@ class Dense:
 
     def matmul(self, coefs: Array) -> Array:
         if len(coefs) == 1:
-            return (self.values @ coefs[0])[None]
+            return times(self.values, coefs[0])[None]
         return coefs @ self.values.T
 
     def rmatmul(self, vectors: Array) -> Array:
         if len(vectors) == 1:
-            return (vectors[0] @ self.values)[None]
+            return times(vectors[0], self.values)[None]
         return vectors @ self.values
 
     def gram(self, weights: Array) -> Array:

@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array, lax
 
 from ..control import pytree, static
+from ..linalg import times
 from .matrix import Dense, Shared, aligned_zeros, share
 from .tiers import IN_BOUNDS, Layout, Tier, layout_for
 
@@ -152,7 +153,7 @@ class Band:
 
     def add_products(self, eta: Array, coefs: Array) -> Array:
         terms = coefs.at[self.columns].get(**IN_BOUNDS) * self.values
-        products = terms @ jnp.ones(terms.shape[1], terms.dtype)  # faster on a CPU than `sum`
+        products = times(terms, jnp.ones(terms.shape[1], terms.dtype))  # faster than `sum`
         return eta + products if self.rows is None else eta.at[self.rows].add(products)
 
     def add_by_column(self, sums: Array, terms: Array) -> Array:

@@ -14,7 +14,7 @@ from ..control import pytree, static, when
 from ..linalg import epsilon
 from ..objective import Sums
 from . import search
-from .quadratic import Quadratic, least_point
+from .quadratic import Quadratic, cholesky, least_point
 from .search import History, Rules, Search
 
 
@@ -113,7 +113,7 @@ def _renewed(method: Proximal, state: Search, hessian: Array) -> Search:
     ridge = unit * jnp.where((state.point == 0) & (method.l1 > 0), 30, 1)
 
     def fails(share: Array) -> Array:
-        factor = lax.linalg.cholesky(matrix + jnp.diag(share * ridge), symmetrize_input=False)
+        factor = cholesky(matrix + jnp.diag(share * ridge))
         return ~jnp.isfinite(jnp.diagonal(factor)).all() & (share < 1 / eps)
 
     least = jnp.asarray(eps**0.8, hessian.dtype)

@@ -12,7 +12,7 @@ from jax import Array, lax
 from jax.scipy.linalg import cho_solve
 
 from ..control import pytree, when
-from ..linalg import epsilon
+from ..linalg import epsilon, times
 
 _MOST_SWEEPS = 30
 _MOST_ROUNDS = 40
@@ -33,7 +33,7 @@ class Quadratic:
     def factored(self, support: Array) -> "Quadratic":
         def factor(_: Array) -> Array:
             block = jnp.where(support & support[:, None], self.matrix, jnp.diag(~support))
-            return lax.linalg.cholesky(block, symmetrize_input=False).T
+            return cholesky(block)
 
         changed = (support != self.support).any()
         return replace(self, factor=when(changed, factor, self.factor), support=support)
@@ -42,6 +42,11 @@ class Quadratic:
 class _Guess(NamedTuple):
     point: Array
     gradient: Array  # of the quadratic, at the point
+
+
+def cholesky(matrix: Array) -> Array:
+    """The upper factor. LAPACK works by columns, so the two transposes save two copies."""
+    return lax.linalg.cholesky(matrix.T, symmetrize_input=False).T
 
 
 def violates(gradient: Array, l1: Array) -> Array:
@@ -72,7 +77,7 @@ def least_point(
 
 
 def _guess_signs(matrix: Array, guess: _Guess, l1: Array, free: Array) -> _Guess:
-    """Sweep the coordinates that are in use or want to be, until no sign changes."""
+    """If a coordinate wants to enter, sweep it and those in use until no sign changes."""
     diagonal = jnp.diagonal(matrix)
 
     def sweep(state: tuple[_Guess, Array, Array]) -> tuple[_Guess, Array, Array]:
@@ -91,10 +96,9 @@ def _guess_signs(matrix: Array, guess: _Guess, l1: Array, free: Array) -> _Guess
         changed = (l1 > 0) & (jnp.sign(after.point) != jnp.sign(before.point))
         return after, changed.any(), sweeps + 1
 
+    entering = (free & (guess.point == 0) & violates(guess.gradient, l1)).any()
     return lax.while_loop(
-        lambda state: state[1] & (state[2] < _MOST_SWEEPS),
-        sweep,
-        (guess, jnp.asarray(True), jnp.int32(0)),
+        lambda state: state[1] & (state[2] < _MOST_SWEEPS), sweep, (guess, entering, jnp.int32(0))
     )[0]
 
 
@@ -102,7 +106,7 @@ def _within_signs(quadratic: Quadratic, guess: _Guess, l1: Array) -> tuple[_Gues
     """Newton's step for these signs, or the best part of it that keeps them, and which it was."""
     point, signs = guess.point, jnp.where(l1 > 0, jnp.sign(guess.point), 0)
     pull = jnp.where(quadratic.support, guess.gradient + l1 * signs, 0)
-    step = -cho_solve((quadratic.factor, False), pull)
+    step = -cho_solve((quadratic.factor.T, True), pull)
     reach = jnp.where(step * signs < 0, -point / step, jnp.inf)  # where each coordinate is zero
     whole = ~(reach.min() <= 1)
 
@@ -115,4 +119,4 @@ def _within_signs(quadratic: Quadratic, guess: _Guess, l1: Array) -> tuple[_Gues
         return moves[changes.argmin()]
 
     move = when(~whole, cut_short, step)
-    return _Guess(point + move, guess.gradient + quadratic.matrix @ move), whole
+    return _Guess(point + move, guess.gradient + times(quadratic.matrix, move)), whole

@@ -57,7 +57,8 @@ def compare(n: int, p: int, ratio: float, peers: dict[str, list[str]], limit: fl
     X, y = regression("logistic", n, p)
 
     def ours(tol: float | None) -> jg.Path:
-        return jg.path(jg.logistic(), X, y, min_ratio=ratio, solver=jg.Newton(tol=tol))
+        solver = jg.Newton(tol=tol)
+        return jg.path(jg.logistic(), X, y, min_ratio=ratio, solver=solver, progress=False)
 
     ours(None)
     full_time, exact = once(lambda: ours(None))
