@@ -83,3 +83,22 @@ def test_the_fit_does_not_rely_on_the_caller_s_arrays():
     expected = -jg.nll(jg.logistic(), fit.params, X, y)
     X[:], y[:] = 0, 0
     assert fit.loglik == pytest.approx(expected, rel=1e-12)
+
+
+def test_predictions_for_many_rows_are_those_for_a_few():
+    X, y, _ = draw("softmax", N, P)
+    fit = jg.fit(CORE["softmax"], X, y)
+    X[-2, 0] = np.nan
+    for kind in ("linear", "mean", "class"):
+        many, few = fit.predict(X, kind=kind), fit.predict(X[-50:], kind=kind)
+        assert len(many) == N and np.isnan(many[-2]).all()
+        np.testing.assert_allclose(many[-50:], few, rtol=1e-10)
+
+
+def test_descent_over_many_rows_says_how_it_ended():
+    X, y, _ = draw("logistic", N, P)
+    optimum = jg.fit(jg.logistic(), X, y).params
+    solver = jg.GradientDescent(1.0, epochs=2)
+    assert jg.fit(jg.logistic(), X, y, solver=solver, init=optimum, cov=None).converged
+    short = jg.fit(jg.logistic(), X, y, solver=solver, init=0 * optimum, cov=None)
+    assert short.status is jg.Status.MAX_ITER

@@ -21,7 +21,6 @@ from ..models.likelihood import Likelihood
 from ..objective import Terms, weighted
 from ..precision import Precision
 from . import needs
-from .prediction import new_rows
 from .problem import problem_of
 from .reports import Interval, Labels
 from .wald import interval, propagate
@@ -42,7 +41,7 @@ def local_estimates(fit: "Fit", data: Data, precision: Precision) -> tuple[Array
 def confidence_interval(fit: "Fit", X: Any, offset: Any, kind: str, level: float) -> Interval:
     """See `Fit.predict_interval`."""
     # A separated fit predicts its limit, which lies beyond the point that is used below.
-    data, prediction = new_rows(fit, X, offset), fit.predict(X, offset=offset, kind=kind)
+    data, prediction = fit.description.new_data(X, offset), fit.predict(X, offset=offset, kind=kind)
     precision, likelihood = needs.precision(fit, data.X, data.offset)
     with precision.scope():
         (u, cov), k = local_estimates(fit, data, precision), fit.model.predictors
@@ -120,7 +119,7 @@ def as_weights(weights: Any, n: int) -> Any:
 
 
 def _rows(fit: "Fit", X: Any, offset: Any, weights: Any, precision: Precision) -> Rows:
-    data = new_rows(fit, X, offset)
+    data = fit.description.new_data(X, offset)
     return place(replace(data, weights=as_weights(weights, data.X.shape[0])), precision)
 
 

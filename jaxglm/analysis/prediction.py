@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,9 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ..control import is_traced
+from ..control import is_traced, pytree, static
 from ..design.basis import Basis
-from ..design.intake import Data
+from ..design.matrix import aligned_zeros
 from ..design.placing import place
 from ..design.rows import Rows
 from ..masking import guarded
@@ -29,30 +30,28 @@ _KINDS = ("mean", "linear", "class")
 _REACH = 1e3
 
 
-def new_rows(fit: "Fit", X: Any, offset: Any) -> Data:
-    """Rows to predict for, checked against the fit."""
-    return fit.description.new_data(X, offset)
-
-
 def predict(fit: "Fit", X: Any, offset: Any, kind: str) -> Any:
     """See `Fit.predict`. A row that holds NaN gets NaN."""
     if kind not in _KINDS:
         raise ValueError(f"kind must be one of {_KINDS}, not {kind!r}")
-    data, estimate, model = new_rows(fit, X, offset), fit.estimate, fit.model
+    data, estimate, model = fit.description.new_data(X, offset), fit.estimate, fit.model
     precision = precision_of(data.X, data.offset, settings=estimate.finite)
     is_own = fit.likelihood.dtype == precision.dtype
     likelihood = fit.likelihood if is_own else model.traced(precision)
-    derivable = None if kind == "linear" else fit.kind
-    compute = partial(_predict, kind, derivable)
-    for _ in fit.shape:
-        compute = jax.vmap(compute, (0 if is_own else None, None, 0, 0))
+    goal = _Goal(kind, None if kind == "linear" else fit.kind)
     with precision.scope():
         escape = None
         if is_traced(estimate.direction) or estimate.direction.any():
             escape = _Escape(estimate.direction, estimate.least_move)
         point = jax.tree.map(precision.cast, (estimate.finite, escape))
-        rows, n = place(data, precision), data.X.shape[0]
-        result = precision.deliver(compute(precision.adopt(likelihood), rows, *point))
+        n = data.X.shape[0]
+        rows = place(replace(data, y=aligned_zeros((n,), precision.dtype)), precision)
+        # Only outside a compiled program can the host share blocks among threads.
+        compute: Any = _of_rows if rows.threaded and not fit.shape else _guarded
+        for _ in fit.shape:
+            compute = jax.vmap(compute, (None, 0 if is_own else None, None, 0, 0))
+        result = compute(goal, precision.adopt(likelihood), rows, *point)
+        result = precision.deliver(result if precision.host else jnp.asarray(result))
         if len(rows) > n:
             result = result[(slice(None),) * len(fit.shape) + (slice(n),)]
     if kind == "linear":
@@ -69,32 +68,45 @@ class _Escape(NamedTuple):
     least_move: Array
 
 
-@partial(jax.jit, static_argnums=(0, 1))
-def _predict(
-    kind: str,
-    derivable: Kind | None,
-    likelihood: Likelihood,
-    rows: Rows,
-    finite: Array,
-    escape: _Escape | None,
+@pytree
+class _Goal:
+    """What to predict, and what is known of the model unless that is only η."""
+
+    kind: str = static()
+    derivable: Kind | None = static()
+
+
+@jax.jit
+def _guarded(
+    goal: _Goal, likelihood: Likelihood, rows: Rows, finite: Array, escape: _Escape | None
 ) -> Array:
-    compute = partial(_at_limit, kind, derivable)
-    return guarded(jnp.isfinite(finite).all(), compute, likelihood, rows, finite, escape)
+    return guarded(jnp.isfinite(finite).all(), _of_rows, goal, likelihood, rows, finite, escape)
+
+
+def _of_rows(
+    goal: _Goal, likelihood: Likelihood, rows: Rows, finite: Array, escape: _Escape | None
+) -> Array:
+    return rows.collect(_of_block, goal, likelihood, finite, escape).T
+
+
+def _of_block(
+    block: Rows, goal: _Goal, likelihood: Likelihood, finite: Array, escape: _Escape | None
+) -> Array:
+    basis = Basis.plain(block.matrix.shape[1], likelihood.form.predictors, finite.dtype)
+    block = basis.adopt(block, jnp.ones(len(block.y), bool))
+    u, far = basis.local(block, finite).T, None
+    if escape is not None:
+        move = basis.push(block, escape.direction).T
+        far = u + jnp.where(jnp.abs(move) > escape.least_move, _REACH * move, 0)
+    if goal.derivable is None:
+        return (u if far is None else far)[:, : basis.predictors].T
+    return _at_limit(goal.kind, goal.derivable, likelihood, u, far).T
 
 
 def _at_limit(
-    kind: str,
-    derivable: Kind | None,
-    likelihood: Likelihood,
-    rows: Rows,
-    finite: Array,
-    escape: _Escape | None,
+    kind: str, derivable: Kind, likelihood: Likelihood, u: Array, far: Array | None
 ) -> Array:
-    basis = Basis.plain(rows.columns, likelihood.form.predictors, finite.dtype)
-    u = rows.collect(_local, basis, finite).T
-    far = None if escape is None else u + rows.collect(_further, basis, escape).T
-    if derivable is None:
-        return (u if far is None else far)[:, : basis.predictors]
+    """Each row's mean or class, at `far` if the fit is separated."""
     expectation = jax.vmap(_expectation(kind, derivable, likelihood))
     if far is not None:
         # A naive NLL may overflow so far along. Then a nearer point stands in for the limit.
@@ -118,15 +130,6 @@ def _expectation(kind: str, derivable: Kind, likelihood: Likelihood) -> Callable
     if kind == "class" and likelihood.form.is_likelihood:
         raise ValueError('kind="class" needs a model of classes; declare Model(nll, classes=...)')
     return partial(derived.mean, likelihood, derivable)
-
-
-def _local(block: Rows, basis: Basis, finite: Array) -> Array:
-    return basis.local(basis.adopt(block, jnp.ones(len(block.y), bool)), finite)
-
-
-def _further(block: Rows, basis: Basis, escape: _Escape) -> Array:
-    move = basis.push(basis.adopt(block, jnp.ones(len(block.y), bool)), escape.direction)
-    return jnp.where(jnp.abs(move) > escape.least_move, _REACH * move, 0)
 
 
 def labelled(codes: Any, classes: tuple[Any, ...] | None) -> Any:

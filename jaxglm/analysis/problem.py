@@ -22,7 +22,6 @@ from ..models.likelihood import Likelihood
 from ..objective import Objective, Sums, Terms, weighted
 from ..solvers import newton, search
 from ..status import Status
-from .prediction import new_rows
 
 if TYPE_CHECKING:
     from ..fitting.result import Fit
@@ -50,7 +49,7 @@ def problem_of(fit: "Fit", X: Any = None) -> Problem:
     assert fit.record is not None
     data, fitted, precision = fit.record.data, fit.record.fitted, fit.record.precision
     if X is not None:
-        X = new_rows(fit, X, data.offset).X
+        X = fit.description.new_data(X, data.offset).X
         if X.shape != data.X.shape:
             raise ValueError(f"X must have the {data.X.shape[0]} rows of the fit, not {X.shape[0]}")
         data = replace(data, X=X)

@@ -56,7 +56,7 @@ def prediction_interval(
     share = upper_share(level)
     if not isinstance(draws, int) or draws * (1 - share) < 1:
         raise ValueError(f"draws must be a whole number of at least {1 / (1 - share):.0f}")
-    data = prediction.new_rows(fit, X, offset)
+    data = fit.description.new_data(X, offset)
     precision, likelihood = needs.precision(fit, key, data.X, data.offset, weights)
     draw = jax.vmap(partial(sample, fit.model, likelihood, fit.kind), (0, 0, None, 0))
 

@@ -139,9 +139,12 @@ class Rows:
 
         def run(*bounds: int) -> Any:
             with precision.scope():
-                return jax.device_get(share(*bounds))
+                return jax.tree.map(np.asarray, share(*bounds))
 
-        return list(pool(os.getpid()).map(run, *ranges))
+        # The caller takes a share itself, since waking a thread is slow beside a short pass.
+        own, *others = zip(*ranges, strict=True)
+        pending = [pool(os.getpid()).submit(run, *bounds) for bounds in others]
+        return [run(*own), *(future.result() for future in pending)]
 
     def _with(self, change: Callable[[Array], Array]) -> "Rows":
         y, weights, offset, cluster = jax.tree.map(

@@ -22,7 +22,7 @@ from ..solvers.descent import GradientDescent
 from ..solvers.lbfgs import LBFGS
 from ..solvers.newton import Newton
 from .job import Job, Settings
-from .ordinary import descent_layout
+from .layout import descent_layout
 
 # A Hessian of this order takes 0.5 GB, and a fit holds several such matrices.
 MOST_PARAMETERS = 8000

@@ -12,7 +12,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ..control import pytree, static
 from ..design.basis import Basis, column_sums
 from ..objective import Objective, Terms
 from ..solvers import newton, search
@@ -23,6 +22,7 @@ from ..solvers.newton import Newton
 from ..solvers.search import Rules, Search, Solution
 from ..status import Status
 from .job import Attempt, Census, Job, Limit, census_of, free_coordinates, terms_of
+from .layout import descent_layout
 from .pilot import Plan, fit_pilot, plan_for
 from .rank import find_rank
 from .start import level_start
@@ -125,29 +125,6 @@ def _limited(
 def _plain_frame(rules: Rules, point: Array) -> Array:
     mask = rules.free.astype(point.dtype)
     return jnp.diag(mask) if rules.has_hessian else mask
-
-
-@pytree
-class _Table:
-    """What an optax optimiser sees: `params` in the user's shape, then any extras."""
-
-    predictors: int = static()
-    skipped: int = static()
-    n_coefs: int = static()
-
-    def unravel(self, point: Any) -> Any:
-        params = point[self.skipped : self.n_coefs]
-        params = params if self.predictors == 1 else params.reshape(-1, self.predictors)
-        return params if len(point) == self.n_coefs else (params, point[self.n_coefs :])
-
-    def ravel(self, tree: Any) -> Array:
-        flat = jnp.concatenate([leaf.ravel() for leaf in jax.tree.leaves(tree)])
-        return jnp.pad(flat, (self.skipped, 0))
-
-
-def descent_layout(predictors: int, columns: int, intercept: bool) -> _Table:
-    """How descent shows a point to its optimiser."""
-    return _Table(predictors, 0 if intercept else predictors, (columns + 1) * predictors)
 
 
 def _descend(job: Job, rows: Any, census: Census) -> Attempt:

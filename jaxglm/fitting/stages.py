@@ -20,6 +20,7 @@ from ..status import Status
 from . import firth
 from .attempts import attempt_for, has_own_stages
 from .careful import second_attempt
+from .groups import grouped
 from .job import Attempt, Job, terms_of, unpenalised
 from .ordinary import first_attempt
 
@@ -46,7 +47,7 @@ def estimate(job: Job, rows: Any) -> tuple[Estimate, Array | None]:
     """Fit, and give η too if the rows are in memory."""
     if job.settings.traced:
         return _traced(job, rows)
-    if not isinstance(rows, Rows) or has_own_stages(job) or (rows.threaded and job.descent is None):
+    if not isinstance(rows, Rows) or has_own_stages(job) or rows.threaded:
         attempt = attempt_for(job, rows)
     else:
         # One dispatch, on the bet that the data is ordinary.
@@ -92,7 +93,7 @@ def _at_once(job: Job, rows: Rows) -> tuple[Attempt, tuple[Estimate, Array | Non
 
 @jax.jit
 def _traced(job: Job, rows: Rows) -> tuple[Estimate, Array]:
-    attempt = solved(*lax.stop_gradient((job, rows)))
+    attempt = _solved_in_groups(*lax.stop_gradient((job, rows)))
     status = attempt.solution.status
     if job.descent is None:
         return guarded(status == Status.CONVERGED, _at_optimum, attempt, job, rows)
@@ -113,6 +114,9 @@ def solved(job: Job, rows: Rows) -> Attempt:
         return replace(first, solution=replace(first.solution, status=last.solution.status))
     # The basis is the same, but under vmap the first is known to be shared if X is.
     return replace(last, terms=first.terms)
+
+
+_solved_in_groups = grouped(solved)
 
 
 def _at_optimum(attempt: Attempt, job: Job, rows: Rows) -> tuple[Estimate, Array]:

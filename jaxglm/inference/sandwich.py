@@ -3,8 +3,6 @@
 Both results are RᵀMR, for the root R of the inverse information.
 """
 
-from dataclasses import replace
-
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
@@ -46,9 +44,7 @@ def cluster_meat(rows: Rows, terms: Terms, point: Array, root: Array) -> Array:
     It is applied to a few directions at a time, so no table of clusters by parameters is formed.
     """
     assert rows.cluster is not None
-    n = len(rows)
-    codes = jnp.unique(rows.cluster, size=n, return_inverse=True)[1]
-    rows = replace(rows, cluster=codes)
+    n, codes = len(rows), rows.cluster
     scores = rows.collect(_scores, terms, point)
     counts = jnp.ones(n, bool) if rows.weights is None else rows.weights != 0
     groups = jnp.zeros(n, bool).at[codes].max(counts).sum(dtype=point.dtype)

@@ -12,6 +12,7 @@ from jax import Array, lax
 
 from ..control import is_traced, pytree, select, static, when
 from ..design.rows import scramble
+from ..objective import Sums
 from ..status import Status
 from ..tracing import Traced, trace
 from . import newton
@@ -20,6 +21,7 @@ from .settings import check_count
 
 # Rows are fetched this many at a time, since small batches would each wait on memory.
 _FETCH = 2048
+_UNROLLED_ROWS = 4
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,6 @@ class _State:
     moved: Array  # whether any batch of this epoch had a gradient
 
 
-@partial(jax.jit, static_argnames="until_still")
 def descend(
     solver: Descent,
     problem: Any,
@@ -122,7 +123,34 @@ def descend(
     With `until_still` an epoch in which no batch has a gradient is convergence, as for the
     perceptron. Otherwise only a Newton step can confirm it.
     """
+    start = problem.sums(point)
+    solution = _epochs(solver, problem, layout, rules, point, start.value, until_still)
+    if until_still:
+        return solution
+    problem, rules, start, point = _detached((problem, rules, start, solution.point))
+    status, is_near = _verdict(rules, start, problem.sums(point))
 
+    def confirmed(status: Array) -> Array:
+        sound = newton.confirms(problem, rules, point, start.value)
+        return jnp.where(sound, jnp.int32(Status.CONVERGED), status)
+
+    return replace(solution, status=when(rules.has_hessian and is_near, confirmed, status))
+
+
+def _detached(tree: Any) -> Any:
+    return lax.stop_gradient(tree) if is_traced(tree) else tree
+
+
+@partial(jax.jit, static_argnames="until_still")
+def _epochs(
+    solver: Descent,
+    problem: Any,
+    layout: Any,
+    rules: Rules,
+    point: Array,
+    start_value: Array,
+    until_still: bool,
+) -> Solution:
     def take_step(state: _State, batch: Any) -> _State:
         value, gradient, _ = batch.sums(state.point)
         gradient = jnp.where(rules.free, gradient, 0)
@@ -145,20 +173,16 @@ def descend(
         record = History(state.point, problem.sums(state.point).value) if solver.history else None
         return state, (going, record)
 
-    start = problem.sums(point)
     state = _State(point, solver.init(layout.unravel(point)), jnp.asarray(True))
     state, (ran, history) = lax.scan(epoch, state, jax.random.split(solver.key, solver.epochs))
     if history is not None:
         history = jax.tree.map(
             lambda first, rest: jnp.concatenate([first[None], rest]),
-            History(point, start.value),
+            History(point, start_value),
             history,
         )
-    if until_still:
-        status = jnp.where(state.moved, Status.MAX_ITER, Status.CONVERGED)
-        status = jnp.where(jnp.isfinite(state.point).all(), status, Status.DIVERGED)
-    else:
-        status = _verdict(*lax.stop_gradient((problem, rules, start, state.point)))
+    status = jnp.where(state.moved, Status.MAX_ITER, Status.CONVERGED)
+    status = jnp.where(jnp.isfinite(state.point).all(), status, Status.DIVERGED)
     return Solution(state.point, status.astype(jnp.int32), ran.sum(dtype=jnp.int32), history)
 
 
@@ -211,7 +235,8 @@ def _batches(take_step: Any, problem: Any, state: _State, order: Array, size: in
 
     def through(state: _State, positions: Array) -> tuple[_State, None]:
         batches = jax.vmap(lambda some: problem.rows.take(some).whole())(positions)
-        return lax.scan(one, state, batches)
+        # A step on a row or two is shorter than a turn of XLA's loop.
+        return lax.scan(one, state, batches, unroll=max(_UNROLLED_ROWS // size, 1))
 
     group = max(_FETCH // size, 1)
     grouped, whole = len(order) // (group * size) * group * size, len(order) // size * size
@@ -223,15 +248,12 @@ def _batches(take_step: Any, problem: Any, state: _State, order: Array, size: in
     return state
 
 
-def _verdict(problem: Any, rules: Rules, start: Any, point: Array) -> Array:
-    end = problem.sums(point)
+@jax.jit
+def _verdict(rules: Rules, start: Sums, end: Sums) -> tuple[Array, Array]:
+    """The status short of convergence, and whether the end is near enough to test for that."""
     before, after = (jnp.abs(jnp.where(rules.free, s.gradient, 0)).max() for s in (start, end))
-    converged = when(
-        rules.has_hessian and after <= jnp.maximum(rules.tol**0.5 * before, rules.tol),
-        lambda _: newton.confirms(problem, rules, point, start.value),
-        jnp.asarray(False),
-    )
     # Noise alone can leave the loss a little higher than it began.
     grew = (end.value > start.value + jnp.abs(start.value)) & ~(after < before)
     diverged = grew | ~jnp.isfinite(end.value + after)
-    return jnp.select([diverged, converged], [Status.DIVERGED, Status.CONVERGED], Status.MAX_ITER)
+    status = jnp.where(diverged, Status.DIVERGED, Status.MAX_ITER).astype(jnp.int32)
+    return status, ~diverged & (after <= jnp.maximum(rules.tol**0.5 * before, rules.tol))

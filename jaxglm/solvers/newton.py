@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from ..control import is_traced, loop, pytree, select, when
@@ -243,15 +244,10 @@ def bfgs(before: Search, change: Array) -> Array:
 
 def _wants(state: Search) -> tuple[Array, Array]:
     """Whether a rough Hessian is due, and whether an exact one is."""
+    memory = state.memory
+    flags = state.running, memory.stale, memory.definite, state.n_iter, memory.stride
     # On the host these few flags are quicker to combine in NumPy.
-    flags = (
-        state.running,
-        state.memory.stale,
-        state.memory.definite,
-        state.n_iter,
-        state.memory.stride,
-    )
-    running, stale, definite, n_iter, stride = flags if is_traced(flags) else jax.device_get(flags)
+    running, stale, definite, n_iter, stride = flags if is_traced(flags) else map(np.asarray, flags)
     due = running & stale & ((n_iter > 0) | ~definite)
     return due & (stride > 0), due & (stride == 0)
 
