@@ -6,6 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from .control import is_traced, pytree, static
+from .design.frames import index_of
+from .design.labels import listed
 
 # The zeros of a traced α are unknown while compiling, so there is room for this many.
 _MOST_TRACED_BARE = 256
@@ -77,6 +79,16 @@ def strengths_of(penalty: Penalty | None, columns: int, cast: Any) -> Strengths 
     return Strengths(l1, l2, 0 if all_or_none else min(columns, _MOST_TRACED_BARE))
 
 
+def check_labels(penalty: Penalty | None, names: tuple[str, ...]) -> None:
+    """Strengths are paired with columns by position, so a Series must not say otherwise."""
+    index = index_of(getattr(penalty, "alpha", None))
+    if index is not None and (labels := tuple(map(str, index))) != names and {*labels} & {*names}:
+        raise ValueError(
+            f"penalty: alpha is labelled {listed(labels)}, but the columns are {listed(names)}. "
+            "Put it in their order, or pass .to_numpy() to pair them by position"
+        )
+
+
 def _valid(strength: Any) -> Any:
     """A traced strength cannot be refused, so a negative one makes the fit invalid."""
     return jnp.where(strength >= 0, strength, jnp.nan) if is_traced(strength) else strength
@@ -90,7 +102,7 @@ def _checked(given: Any, columns: int, cast: Any) -> Any:
     if alpha.shape not in ((), (columns,)):
         raise ValueError(
             f"penalty: alpha must be a number or have one value for each of the {columns} "
-            f"columns, not shape {alpha.shape}"
+            f"columns, not shape {alpha.shape}. Each level of a factor is a column"
         )
     if not is_traced(alpha) and not np.all((np.asarray(alpha) >= 0) & np.isfinite(alpha)):
         raise ValueError(f"penalty: alpha must be finite and not negative, not {given}")

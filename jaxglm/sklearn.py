@@ -16,6 +16,7 @@ if not TYPE_CHECKING:
     require("sklearn", "sklearn")
 
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -94,6 +95,10 @@ class GLMRegressor(RegressorMixin, _GLM):
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
         return self._mean(X, offset)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """R², as for any regressor."""
+        return r2_score(y, self.predict(X, offset), sample_weight=sample_weight)
+
 
 class GLMClassifier(ClassifierMixin, _GLM):
     """Predicts a model's classes. Its arguments are those of `GLMRegressor`.
@@ -144,6 +149,10 @@ class GLMClassifier(ClassifierMixin, _GLM):
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
         best = self.predict_proba(X, offset).argmax(axis=1)
         return self.classes_[best]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """Accuracy, as for any classifier."""
+        return accuracy_score(y, self.predict(X, offset), sample_weight=sample_weight)
 
     def _model_for(self, count: int) -> Model:
         if self.model is not None:

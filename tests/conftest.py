@@ -33,6 +33,14 @@ def _release_compiled_programs():
     jax.clear_caches()
 
 
+@pytest.fixture(scope="module")
+def quick_compiles():
+    """For modules of many tiny fits: the same XLA programs, with machine code left unoptimised."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)

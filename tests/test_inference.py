@@ -22,6 +22,8 @@ from jaxglm.analysis.problem import problem_of, whitening
 from jaxglm.inference.covariance import information_for, meat
 from jaxglm.objective import Objective
 
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
 rng = np.random.default_rng(0)
 N = 60
 X = rng.normal(size=(N, 3)) + np.array([0, 5, 0])

@@ -232,3 +232,22 @@ def test_nan_in_a_column_at_zero_is_named():
     X[7, 6] = np.nan
     with pytest.raises(ValueError, match="row 7, column 6 is NaN"):
         jg.fit(jg.logistic(), X, y, penalty=jg.Lasso(100.0))
+
+
+def test_a_lasso_goes_all_the_way_between_nearly_dependent_columns(rng):
+    X = np.c_[rng.normal(size=(120, 7)), np.ones(120)]
+    y, penalty = rng.poisson(np.exp(X[:, 0] / 2)), jg.Lasso(np.r_[[0.03] * 7, 0])
+    near, far = (
+        jg.fit(jg.poisson(), X + shift * np.eye(8)[0], y, intercept=False, penalty=penalty)
+        for shift in (0, 1e6)
+    )
+    assert far.converged
+    np.testing.assert_allclose(far.coef[:7], near.coef[:7], atol=1e-7)
+
+
+def test_strengths_labelled_in_another_order_are_refused(rng):
+    frame, y = pd.DataFrame(rng.normal(size=(50, 2)), columns=["a", "b"]), rng.poisson(1, 50)
+    with pytest.raises(ValueError, match="labelled 'b', 'a', but the columns are 'a', 'b'"):
+        jg.fit(jg.poisson(), frame, y, penalty=jg.Ridge(pd.Series({"b": 1.0, "a": 0.0})))
+    with pytest.raises(ValueError, match="cv and X have different indexes"):
+        jg.path(jg.poisson(), frame, y, cv=pd.Series(np.arange(50) % 2)[::-1])

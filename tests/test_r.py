@@ -11,6 +11,8 @@ from statsmodels import datasets
 
 import jaxglm as jg
 
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
 R = json.loads((Path(__file__).parent / "data" / "r_reference.json").read_text())
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import config_context
 from sklearn.linear_model import PoissonRegressor
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -11,6 +12,8 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import jaxglm as jg
 from jaxglm.sklearn import GLMClassifier, GLMRegressor
+
+pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 
 def flowers():
@@ -65,3 +68,14 @@ def test_a_frame_keeps_its_categories_and_a_gap_gets_no_class():
     frame.loc[4, "size"] = np.nan
     with pytest.raises(ValueError, match="row 4 holds NaN"):
         classifier.predict(frame)
+
+
+def test_a_grid_search_scores_with_a_routed_offset():
+    X, _ = flowers()
+    offset = 2 + X[:, 1]
+    y = np.random.default_rng(1).poisson(np.exp(X[:, 0] + offset))
+    with config_context(enable_metadata_routing=True):
+        regressor = GLMRegressor(jg.poisson()).set_fit_request(offset=True)
+        search = GridSearchCV(regressor.set_score_request(offset=True), {"alpha": [99, 0.1]}, cv=3)
+        search.fit(X, y, offset=offset)
+    assert search.best_params_ == {"alpha": 0.1} and search.best_score_ > 0.8

@@ -151,3 +151,22 @@ def test_a_frame_keeps_its_digits_where_columns_cancel():
         product = np.array(in_frame(rows, jnp.asarray(frame), lambda f: rows.total(gram, basis, f)))
     images = np.c_[np.ones(n), X.toarray()[:, :-1], 1e9 * noise]
     np.testing.assert_allclose(product, images.T @ images, rtol=1e-6, atol=1e-4)
+
+
+@pytest.mark.parametrize("penalty", [jg.Lasso(0.02), jg.Ridge(0.02)], ids=["lasso", "ridge"])
+@pytest.mark.parametrize("zeros", [[], [4, 77]], ids=["full", "two zeros"])
+def test_a_sparse_column_far_from_zero_keeps_its_digits(penalty, zeros):
+    numeric, weights = np.round(NUMERIC * 1024) / 1024, np.ones(N)
+    near = jg.fit(jg.poisson(), coded(numeric).toarray(), COUNTS, penalty=penalty)
+    X = coded(numeric + np.array([2.0**36, 0])).toarray()
+    # Two more rows, which do not count, store nothing at all.
+    X, y, weights = (np.insert(a, zeros, 0, axis=0) for a in (X, COUNTS, weights))
+    fit = jg.fit(jg.poisson(), sp.csr_array(X), y, weights=weights, penalty=penalty)
+    assert fit.converged and abs(near.coef[2]) > 0.1
+    np.testing.assert_allclose(fit.coef, near.coef, atol=1e-7)
+
+
+def test_a_nearly_full_sparse_column_is_centred_in_its_zeros_too(stored):
+    numeric = NUMERIC.copy()
+    numeric[[3, 100], 1] = 0
+    assert same_fit(coded(numeric), stored, weights=WEIGHTS).converged

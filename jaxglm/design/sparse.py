@@ -20,6 +20,9 @@ from .tiers import IN_BOUNDS, Layout, Tier, layout_for
 _FEW = 2**18
 # Rows that fill this share of the columns multiply faster as dense ones.
 _FULL = 0.2
+# A column's mean can be large beside its spread only if nearly all rows store it.
+_NEARLY_ALL = 0.9
+_PROBED_ROWS = 1000
 
 
 def from_scipy(X: Any) -> "Sparse":
@@ -61,7 +64,8 @@ class Sparse:
         return self.csr.toarray()
 
     def placed(self, dtype: np.dtype, rows: int) -> "Compressed":
-        bounds = np.pad(self.csr.indptr, (0, rows - self.shape[0]), mode="edge")
+        csr, complete = _completed(self.csr)
+        bounds = np.pad(csr.indptr, (0, rows - self.shape[0]), mode="edge")
         count, lengths = int(bounds[-1]), np.diff(bounds)
         layout = layout_for(lengths, self.shape[1])
         # Few entries are padded, so that similar matrices share a compile.
@@ -74,8 +78,9 @@ class Sparse:
                 array[:count] = stored
             return share(array[None])
 
-        values, columns = entries(self.csr.data, dtype), entries(self.csr.indices, np.int32)
-        return Compressed(values, columns, bounds[:-1], lengths, layout.ranks(lengths), layout)
+        values, columns = entries(csr.data, dtype), entries(csr.indices, np.int32)
+        ranks = layout.ranks(lengths)
+        return Compressed(values, columns, bounds[:-1], lengths, ranks, complete, layout)
 
     def first_not_finite(self, keep: np.ndarray) -> tuple[int, int, float] | None:
         entries = np.flatnonzero(~np.isfinite(self.csr.data))
@@ -83,6 +88,24 @@ class Sparse:
         for first in np.flatnonzero(keep[rows])[:1]:
             return rows[first], self.csr.indices[entries[first]], self.csr.data[entries[first]]
         return None
+
+
+def _completed(csr: Any) -> tuple[Any, np.ndarray | None]:
+    """The matrix with the few zeros of its nearly full columns stored, and a mask of those columns.
+
+    They can then be centred in their entries alone.
+    """
+    n, p = csr.shape
+    probed = csr[:: max(n // _PROBED_ROWS, 1)]
+    complete = np.bincount(probed.indices, minlength=p) > _NEARLY_ALL * probed.shape[0]
+    if not (count := complete.sum()):
+        return csr, None
+    if np.count_nonzero(complete[csr.indices]) == n * count:
+        return csr, complete
+    stored = csr.tocoo()
+    rows = np.append(stored.row, np.repeat(np.arange(n), count))
+    columns = np.append(stored.col, np.tile(np.flatnonzero(complete), n))
+    return type(csr)((np.pad(stored.data, (0, n * count)), (rows, columns)), (n, p)), complete
 
 
 @pytree
@@ -94,6 +117,7 @@ class Compressed:
     starts: Any
     lengths: Any
     ranks: Any  # each row's place among the rows of its tier
+    complete: Any  # which columns every row stores, or None if none does
     layout: Layout = static()
 
     @property
@@ -114,7 +138,7 @@ class Compressed:
             for a in (self.starts, self.lengths, self.ranks)
         ]
         bands = tuple(self._band(tier, *part) for tier in self.layout.tiers)
-        return Banded(bands, (size, self.layout.columns))
+        return Banded(bands, self.complete, (size, self.layout.columns))
 
     def take(self, rows: Array) -> "Compressed":
         starts, lengths = (jnp.take(a, rows, mode="clip") for a in (self.starts, self.lengths))
@@ -136,7 +160,7 @@ class Compressed:
         places = (firsts - starts)[:, None] + jnp.arange(tier.width, dtype=starts.dtype)
         own = (places >= 0) & (places < lengths[:, None])
         values = jnp.where(own, self.values._runs(firsts, tier.width), 0)
-        return Band(rows, self.columns._runs(firsts, tier.width), values)
+        return Band(rows, self.columns._runs(firsts, tier.width), values, own)
 
 
 @pytree
@@ -146,10 +170,17 @@ class Band:
     rows: Array | None  # their places in the block; None if they are all of its rows
     columns: Array
     values: Array
+    stored: Array  # false for the zeros that fill a row out
 
     def own(self, vector: Array) -> Array:
         """This band's part of a vector over the block's rows, as a column."""
         return (vector if self.rows is None else vector[self.rows])[:, None]
+
+    def centred(self, center: Array | None, keep: Array) -> "Band":
+        values = self.values
+        if center is not None:
+            values -= jnp.where(self.stored, center.at[self.columns].get(**IN_BOUNDS), 0)
+        return replace(self, values=jnp.where(self.own(keep), values, 0))
 
     def add_products(self, eta: Array, coefs: Array) -> Array:
         terms = coefs.at[self.columns].get(**IN_BOUNDS) * self.values
@@ -179,9 +210,10 @@ class Band:
 
 @pytree
 class Banded:
-    """A `Block` that is the sum of its bands. It is never centred."""
+    """A `Block` that is the sum of its bands. Only its `complete` columns can be centred."""
 
     bands: tuple[Band, ...]
+    complete: Array | None
     shape: tuple[int, int] = static()
 
     def window(self, start: Any, size: int) -> "Banded":
@@ -190,8 +222,8 @@ class Banded:
         return self
 
     def centred(self, center: Array, keep: Array) -> "Banded":
-        bands = (replace(b, values=jnp.where(b.own(keep), b.values, 0)) for b in self.bands)
-        return replace(self, bands=tuple(bands))
+        shift = None if self.complete is None else center
+        return replace(self, bands=tuple(band.centred(shift, keep) for band in self.bands))
 
     def matmul(self, coefs: Array) -> Array:
         def product(coefs: Array) -> Array:
@@ -213,7 +245,10 @@ class Banded:
     def moments(self) -> Array:
         squares = self._column_sums(lambda band: band.values**2)
         sizes = self._column_sums(lambda band: jnp.abs(band.values))
-        return jnp.stack([jnp.zeros_like(sizes), squares, sizes])
+        sums = jnp.zeros_like(sizes)
+        if self.complete is not None:
+            sums = jnp.where(self.complete, self._column_sums(lambda band: band.values), 0)
+        return jnp.stack([sums, squares, sizes])
 
     def _column_sums(self, terms: Callable[[Band], Array]) -> Array:
         zero = jnp.zeros(self.shape[1], self.bands[0].values.dtype)

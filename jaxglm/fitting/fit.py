@@ -14,7 +14,7 @@ from ..design.rows import Rows
 from ..inference.covariance import clustered
 from ..inference.goodness import Fitted
 from ..models.model import Function, Model, as_model
-from ..penalties import Penalty
+from ..penalties import Penalty, check_labels
 from ..precision import Precision
 from ..solvers.choice import Solver, trimmed
 from ..status import Status
@@ -89,6 +89,8 @@ def fit_data(model: Model, data: Data, options: Options) -> Fit:
 
 def prepare(model: Model, data: Data, options: Options) -> tuple[Precision, Job]:
     """The precision of a fit, and its job."""
+    if data.coding.encoder:
+        check_labels(options.penalty, data.coding.encoder.names)
 
     def attempt(numbers: Any) -> tuple[Precision, Job]:
         precision, likelihood = options.form_of(model).prepare(*data.arrays, settings=numbers)

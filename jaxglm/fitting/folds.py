@@ -18,6 +18,7 @@ def folds_for(cv: Any, seed: int, data: Data, rows: Rows) -> list[tuple[Rows, Ro
     weights = np.ones(len(rows), rows.y.dtype) if rows.weights is None else np.asarray(rows.weights)
     counted = np.flatnonzero(weights)
     folds = np.full(len(rows), -1)
+    cv = np.array(cv, object) if isinstance(cv, list | tuple) else cv  # it may be ragged
     if np.ndim(cv):
         folds[counted] = _given(np.asarray(cv), data.X.shape[0], counted)
     else:

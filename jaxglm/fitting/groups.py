@@ -39,7 +39,7 @@ def grouped(solve: Solve) -> Solve:
         # Members that share X and the weights share a basis, and so one centred copy of X.
         has_own_rows = any(jax.tree.leaves((batched[1].matrix, batched[1].weights)))
         together = jax.vmap(
-            lambda *leaves: with_basis(*structure.unflatten(leaves)),
+            lambda *leaves: with_basis(*jax.tree.unflatten(structure, leaves)),
             in_axes=tuple(0 if flag else None for flag in mapped),
             out_axes=(0, 0 if has_own_rows else None),
         )
@@ -50,7 +50,7 @@ def grouped(solve: Solve) -> Solve:
 
         pairs = zip(leaves, mapped, strict=True)
         shapes = [jax.ShapeDtypeStruct(a.shape[flag:], a.dtype) for a, flag in pairs]
-        count = _group_count(size, structure.unflatten(shapes)[1]) if has_own_rows else 1
+        count = _group_count(size, jax.tree.unflatten(structure, shapes)[1]) if has_own_rows else 1
         attempt, basis = together(*leaves) if count < 3 else _in_turn(chosen, size, count)
         flags = jax.tree.map(lambda _: True, attempt), jax.tree.map(lambda _: has_own_rows, basis)
         return (attempt, basis), flags

@@ -16,7 +16,7 @@ from ..design.basis import Basis, column_sums
 from ..objective import Objective, Terms
 from ..solvers import newton, search
 from ..solvers.choice import rules_for, trail_for
-from ..solvers.descent import descend
+from ..solvers.descent import Descent, descend
 from ..solvers.lbfgs import LBFGS, Limited
 from ..solvers.newton import Newton
 from ..solvers.search import Rules, Search, Solution
@@ -37,8 +37,8 @@ def first_attempt(job: Job, rows: Any, aliased: Array | None = None) -> Attempt:
     """Run the job's solver. Newton's leaves out the `aliased` columns, if they are known."""
     solver = job.settings.solver
     census = rows.total(census_of, job.likelihood)
-    if solver is None:
-        return _descend(job, rows, census)
+    if job.descent is not None:
+        return _descend(job, job.descent, rows, census)
     plan = plan_for(rows, job.likelihood.form.predictors) if is_default(job) else Plan()
     few = rows if plan.sample is None else rows.sample(plan.sample)
     terms, pilot_terms = set_up(job, census, *few.total(column_sums))
@@ -127,14 +127,14 @@ def _plain_frame(rules: Rules, point: Array) -> Array:
     return jnp.diag(mask) if rules.has_hessian else mask
 
 
-def _descend(job: Job, rows: Any, census: Census) -> Attempt:
+def _descend(job: Job, descent: Descent, rows: Any, census: Census) -> Attempt:
     form = job.likelihood.form
     basis = Basis.plain(rows.columns, form.predictors, job.likelihood.dtype)
     terms = terms_of(job, basis, census.weight)
     rules, point, aliased = _rules_and_point(job, basis, None, None)
     layout = descent_layout(form.predictors, rows.columns, job.settings.intercept)
     solution = descend(
-        job.descent, Objective(rows, terms), layout, rules, point, not form.is_likelihood
+        descent, Objective(rows, terms), layout, rules, point, not form.is_likelihood
     )
     return _attempt(job, census, terms, rules, aliased, solution, _plain_frame(rules, point))
 

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ..design.frames import shared_index
 from ..design.intake import Data, as_numbers, take_in
 from ..design.placing import place
 from ..design.rows import Rows
@@ -70,6 +71,7 @@ def path(
     from tqdm import tqdm
 
     ElasticNet(factors, l1_ratio).parts()  # refuses a ratio out of range
+    shared_index(X=X, y=y, cv=cv)
     model = as_model(model)
     unit = ElasticNet(factors, max(l1_ratio, _LEAST_RATIO))
     options = Options(intercept, unit, solver)

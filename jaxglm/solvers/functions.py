@@ -168,6 +168,7 @@ def _run(
     has_hessian = isinstance(solver, Newton) or len(point) <= _MOST_FOR_COV
     rules = replace(rules_for(solver, point, free), has_hessian=has_hessian)
     if solver is None:
+        assert descent is not None
         solution = descend(descent, problem, layout, rules, point)
         point = solution.point
     else:

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ..control import pytree, static, when
-from ..linalg import epsilon
+from ..linalg import epsilon, times
 from ..objective import Sums
 from . import search
 from .quadratic import Quadratic, cholesky, least_point
@@ -129,12 +129,12 @@ def _aim(method: Proximal, state: Search) -> Search:
     rules, memory, point, l1 = method.rules, state.memory, state.point, method.l1
     fresh = memory.stale  # a stale Hessian has just been replaced
     target, quadratic, exact = least_point(memory.quadratic, point, state.gradient, l1, rules.free)
-    # Where the optimum is not unique, rounding alone would drive long steps.
-    done = _is_only_rounding(method, state)
-    target = jnp.where(done, point, target)
     direction, signs = target - point, jnp.sign(point)
     # Written so that nothing cancels for a coordinate that keeps its sign.
     slope = (state.gradient + l1 * signs) @ direction + l1 @ (jnp.abs(target) - signs * target)
+    # Where the optimum is not unique, rounding alone would drive long steps.
+    done = _is_only_rounding(method, state, direction, slope)
+    direction, slope = jnp.where(done, 0, direction), jnp.where(done, 0, slope)
     state = search.aim(rules, state, direction, 1 / memory.unit.max(), slope)
     broken = ~jnp.isfinite(direction).all()
     slow = broken | (state.size > method.patience * state.last_size)
@@ -144,11 +144,18 @@ def _aim(method: Proximal, state: Search) -> Search:
     return when(~again, lambda s: search.settle(rules, s, converged, broken), state)
 
 
-def _is_only_rounding(method: Proximal, state: Search) -> Array:
+def _is_only_rounding(method: Proximal, state: Search, direction: Array, slope: Array) -> Array:
     """Whether the optimality conditions hold as nearly as they can be computed."""
     point, gradient, l1, unit = state.point, state.gradient, method.l1, state.memory.unit
+    reach, eps = jnp.abs(point).max(), epsilon(point)
     excess = jnp.where(point == 0, jnp.abs(gradient) - l1, jnp.abs(gradient + l1 * jnp.sign(point)))
-    return (excess <= 4 * epsilon(point) * (l1 + unit * jnp.abs(point).max())).all()
+    # Nearly dependent columns make a point large and the slope between them small, but real.
+    # Along the step, rounding in the point only counts as far as the step moves η.
+    bend = jnp.abs(direction @ times(state.memory.quadratic.matrix, direction))
+    of_point = reach * jnp.sqrt(bend * unit.max())
+    of_sums = jnp.abs(direction) @ (l1 + jnp.sqrt(unit * jnp.abs(state.value)))
+    is_real = -slope > eps * (of_point + of_sums)
+    return (excess <= 4 * eps * (l1 + unit * reach)).all() & ~is_real
 
 
 def _bfgs(matrix: Array, step: Array, change: Array) -> Array:
