@@ -94,12 +94,15 @@ def _round(method: Proximal, objective: Objective, progress: Progress, part: Par
 
 def _run(method: Proximal, part: Part, solution: Solution) -> Search:
     """Search a working set, from where its last search ended or else from `solution`."""
-    if part.ended is None:
-        state = proximal.start(solution.point, solution.history, solution.n_iter)
-    else:
-        state = proximal.resume(method, part.ended, solution.n_iter)
     rows = part.objective.rows
     at_once = isinstance(rows, Rows) and not rows.threaded
+    if part.ended is None:
+        # Whether a pass over the rows takes longer than a factor does without LAPACK.
+        is_tall = isinstance(rows, Rows) and len(solution.point) ** 2 < 6 * len(rows)
+        uses_lapack = at_once or not is_tall
+        state = proximal.start(solution.point, solution.history, solution.n_iter, uses_lapack)
+    else:
+        state = proximal.resume(method, part.ended, solution.n_iter)
     return (_run_at_once if at_once else search.run)(method, part.objective, state)
 
 

@@ -4,6 +4,7 @@ The method adds the penalty itself, so what it knows of the loss carries over to
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -31,10 +32,10 @@ class Memory:
     aimed: Array  # false between accepting a point and choosing a direction there
 
     @classmethod
-    def unknown(cls, point: Array) -> "Memory":
-        zero, identity = jnp.zeros_like(point), jnp.eye(len(point), dtype=point.dtype)
-        loss, yes = Sums(zero.sum(), zero), jnp.asarray(True)
-        return cls(point, loss, Quadratic.of(identity), zero, zero + 1, yes, yes)
+    def unknown(cls, point: Array, uses_lapack: bool) -> "Memory":
+        zero, yes = jnp.zeros_like(point), jnp.asarray(True)
+        quadratic = Quadratic.identity(point, uses_lapack)
+        return cls(point, Sums(zero.sum(), zero), quadratic, zero, zero + 1, yes, yes)
 
 
 @pytree
@@ -63,7 +64,7 @@ class Proximal:
         quadratic = memory.quadratic
         if self.secant:
             change = state.gradient - before.gradient
-            quadratic = Quadratic.of(_bfgs(quadratic.matrix, point - before.point, change))
+            quadratic = quadratic.about(_bfgs(quadratic.matrix, point - before.point, change))
         stale = memory.stale | (before.length < 1)
         memory = replace(memory, point=point, loss=loss, quadratic=quadratic, stale=stale)
         return replace(state, memory=replace(memory, aimed=jnp.asarray(False)))
@@ -79,17 +80,17 @@ class Proximal:
         return when(~state.memory.aimed, direct, state)
 
 
-@jax.jit
-def start(point: Array, history: History | None, n_iter: Any) -> Search:
+@partial(jax.jit, static_argnums=3)
+def start(point: Array, history: History | None, n_iter: Any, uses_lapack: bool) -> Search:
     """A search from `point`, with no Hessian yet."""
-    return search.begin(point, Memory.unknown(point), history, n_iter)
+    return search.begin(point, Memory.unknown(point, uses_lapack), history, n_iter)
 
 
 @jax.jit
 def resume(method: Proximal, ended: Search, n_iter: Any) -> Search:
     """Carry a search on under another penalty. Its first step needs no pass over the rows."""
     memory = ended.memory
-    quadratic = Quadratic.of(memory.quadratic.matrix + jnp.diag(method.l2 - memory.l2))
+    quadratic = memory.quadratic.about(memory.quadratic.matrix + jnp.diag(method.l2 - memory.l2))
     memory = replace(memory, quadratic=quadratic, l2=method.l2)
     return _step(method, search.begin(memory.point, memory, None, n_iter), memory.loss)
 
@@ -118,7 +119,7 @@ def _renewed(method: Proximal, state: Search, hessian: Array) -> Search:
 
     least = jnp.asarray(eps**0.8, hessian.dtype)
     share = lax.while_loop(fails, lambda share: jnp.minimum(share**0.5 / 3, 1) + 3 * share, least)
-    quadratic = Quadratic.of(matrix + jnp.diag(2 * share * ridge))
+    quadratic = state.memory.quadratic.about(matrix + jnp.diag(2 * share * ridge))
     memory = replace(state.memory, quadratic=quadratic, l2=method.l2, unit=unit)
     return replace(state, memory=memory)
 

@@ -11,8 +11,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import cho_solve
 
-from ..control import pytree, when
-from ..linalg import epsilon, times
+from ..control import pytree, static, when
+from ..linalg import epsilon, inverse_root, times
 
 _MOST_SWEEPS = 30
 _MOST_ROUNDS = 40
@@ -20,23 +20,40 @@ _MOST_ROUNDS = 40
 
 @pytree
 class Quadratic:
-    """A positive definite matrix, and the Cholesky factor of one of its blocks, kept for reuse."""
+    """A positive definite matrix, and a factor of one of its blocks, kept for reuse.
+
+    The factor is Cholesky's, from LAPACK, or else the block's inverse root. That is slower to
+    find, but leaves no threads spinning to slow the next pass over the rows.
+    """
 
     matrix: Array
     factor: Array
     support: Array  # the block's coordinates; with none, there is no factor yet
+    uses_lapack: bool = static()
 
     @classmethod
-    def of(cls, matrix: Array) -> "Quadratic":
-        return cls(matrix, jnp.eye(len(matrix), dtype=matrix.dtype), jnp.zeros(len(matrix), bool))
+    def identity(cls, like: Array, uses_lapack: bool) -> "Quadratic":
+        identity = jnp.eye(len(like), dtype=like.dtype)
+        return cls(identity, identity, jnp.zeros(len(like), bool), uses_lapack)
+
+    def about(self, matrix: Array) -> "Quadratic":
+        """The same kind of quadratic, for another matrix."""
+        return replace(Quadratic.identity(matrix, self.uses_lapack), matrix=matrix)
 
     def factored(self, support: Array) -> "Quadratic":
         def factor(_: Array) -> Array:
-            block = jnp.where(support & support[:, None], self.matrix, jnp.diag(~support))
-            return cholesky(block)
+            if not self.uses_lapack:
+                return inverse_root(self.matrix, support)
+            return cholesky(jnp.where(support & support[:, None], self.matrix, jnp.diag(~support)))
 
         changed = (support != self.support).any()
         return replace(self, factor=when(changed, factor, self.factor), support=support)
+
+    def solve(self, vector: Array) -> Array:
+        """The block's inverse times a vector that is zero outside it."""
+        if self.uses_lapack:
+            return cho_solve((self.factor.T, True), vector)
+        return times(self.factor, times(vector, self.factor))
 
 
 class _Guess(NamedTuple):
@@ -106,7 +123,7 @@ def _within_signs(quadratic: Quadratic, guess: _Guess, l1: Array) -> tuple[_Gues
     """Newton's step for these signs, or the best part of it that keeps them, and which it was."""
     point, signs = guess.point, jnp.where(l1 > 0, jnp.sign(guess.point), 0)
     pull = jnp.where(quadratic.support, guess.gradient + l1 * signs, 0)
-    step = -cho_solve((quadratic.factor.T, True), pull)
+    step = -quadratic.solve(pull)
     reach = jnp.where(step * signs < 0, -point / step, jnp.inf)  # where each coordinate is zero
     whole = ~(reach.min() <= 1)
 
