@@ -95,3 +95,21 @@ def test_an_nll_sees_an_array_that_is_edited_in_place_in_either_precision():
         assert jax.jit(lambda params: total(params))(jnp.zeros(2)) == np.float32(value)
         with jax.enable_x64(True):
             assert jax.jit(lambda params: total(params))(jnp.zeros(2)) == value
+
+
+def test_where_a_large_matrix_lies_in_memory_compiles_nothing():
+    n, page = 2**17 + 1, 4096
+    memory = np.zeros(8 * n + page)
+    first = -memory.ctypes.data % page // 8 + 8
+    values, y = RNG.normal(size=(n, 8)), RNG.poisson(1, n)
+
+    def fit_at(start):
+        placed = memory[start : start + 8 * n].reshape(n, 8)
+        placed[:] = values
+        return jg.fit(jg.poisson(), placed, y, cov=None).params
+
+    expected = fit_at(first)
+    with compiles() as seen:
+        for start in range(first + 1, first + 8):
+            assert_allclose(fit_at(start), expected, rtol=1e-12)
+    assert not seen

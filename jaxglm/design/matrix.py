@@ -4,6 +4,7 @@ Vectors over rows come last in every shape, so that work on them is contiguous.
 """
 
 import math
+import mmap
 from typing import Any, Protocol
 
 import jax
@@ -150,7 +151,7 @@ class Shared:
     """A NumPy matrix that JAX reads in place, in either memory order and in its own type."""
 
     flat: Array
-    lead: int = static()  # where the matrix starts in `flat`
+    lead: Any  # where the matrix starts in `flat`
     shape: tuple[int, int] = static()
     by_column: bool = static()
 
@@ -182,14 +183,19 @@ def share(X: np.ndarray) -> Shared:
     """Give JAX a large matrix without copying it.
 
     JAX copies memory that does not start on a cache line, and NumPy's seldom does. So the view
-    begins at the start of the line that holds the first element. That line is mapped, as the
-    element is, and the few bytes before the matrix are never used.
+    takes in whole lines. They lie in pages that hold some of the matrix, so they are mapped, and
+    the few bytes around the matrix are never used.
     """
     by_column = X.flags.f_contiguous and not X.flags.c_contiguous
     flat = X.ravel(order="F" if by_column else "C")
-    lead = flat.ctypes.data % _CACHE_LINE // flat.itemsize
-    line = as_strided(flat, (lead + 1,), (-flat.itemsize,), writeable=False)[lead:]
-    view = as_strided(line, (lead + flat.size,), (flat.itemsize,), writeable=False)
+    address, per_line = flat.ctypes.data, _CACHE_LINE // flat.itemsize
+    lead = address % _CACHE_LINE // flat.itemsize
+    lines = -(-(lead + flat.size) // per_line)
+    # The view is as long as the worst placed one would be, or each place would compile anew.
+    if lines * per_line < flat.size + per_line - 1 and address % mmap.PAGESIZE >= _CACHE_LINE:
+        lead, lines = lead + per_line, lines + 1
+    first = as_strided(flat, (lead + 1,), (-flat.itemsize,), writeable=False)[lead:]
+    view = as_strided(first, (lines * per_line,), (flat.itemsize,), writeable=False)
     return Shared(jax.device_put(view), lead, (X.shape[0], X.shape[1]), by_column)
 
 
