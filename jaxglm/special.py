@@ -11,7 +11,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.scipy.special import erfc, gammaln
+from jax.scipy.special import erfc
+from numpy.polynomial.polynomial import polydiv
 
 __all__ = [
     "gammaln_exp",
@@ -211,10 +212,35 @@ def xexpy(x: Any, y: Any) -> Array:
     return x * jnp.exp(jnp.where((x == 0) & overflows, 0, y))
 
 
+_STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
+# What Stirling's formula lacks at 1/r, less what it lacks at 10, over r − 1/10.
+_STIRLING_FROM_TEN = polydiv([term for c in _STIRLING for term in (0, c)], [-0.1, 1])[0].tolist()
+
+
+def _stirling_error(reciprocal: Array) -> Array:
+    """a times what Stirling's formula lacks of log Γ(a), given 1/a for a ≥ 10."""
+    return _series(reciprocal**2, _STIRLING)
+
+
+def _log_factorial(x: Array) -> Array:
+    """log Γ(1 + x) for x ≥ 0, in terms whose derivatives cost far less than those of `gammaln`."""
+    small = x < 9
+    # log Γ(10 + w) − log Γ(10), which is exactly 0 at w = 0.
+    w = jnp.where(small, x, x - 9)
+    r = 1 / (w + 10)
+    rise = (w + 9.5) * jnp.log(1 + w / 10) + w * (math.log(10) - 1)
+    rise -= w * r / 10 * _series(r, _STIRLING_FROM_TEN)
+    # (1 + x)(2 + x)…(9 + x)/9!, with its factors in pairs.
+    x = jnp.where(small, x, 0)
+    t = x * (x + 10)
+    steps = (1 + t / 9) * (1 + t / 16) * (1 + t / 21) * (1 + t / 24) * (1 + x / 5)
+    return rise + jnp.where(small, -jnp.log(steps), math.lgamma(10))
+
+
 @jax.jit
 def gammaln_exp(x: Any) -> Array:
     """log Γ(eˣ)."""
-    return gammaln(1 + jnp.exp(x)) - x
+    return _log_factorial(jnp.exp(x)) - x
 
 
 _SMALL = 0.03  # the ratio below which `_log1p_shortfall` is exact
@@ -240,12 +266,6 @@ def scaled_log1p(x: Any, log_a: Any) -> Array:
     return _scaled_log1p(x, log_a, less=0)
 
 
-def _stirling_error(reciprocal: Array) -> Array:
-    """a times what Stirling's formula lacks of log Γ(a), given 1/a for a ≥ 10."""
-    series = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
-    return _series(reciprocal**2, series)
-
-
 @jax.jit
 def log_gamma_ratio(x: Any, log_a: Any) -> Array:
     """log Γ(a + x) − log Γ(a) − x log a for x ≥ 0, which tends to 0 as a grows."""
@@ -253,7 +273,7 @@ def log_gamma_ratio(x: Any, log_a: Any) -> Array:
     large = log_a > math.log(10)
     r = x * jnp.exp(-log_a)
     a, log_large = jnp.exp(jnp.where(large, 0, log_a)), jnp.where(large, log_a, 0)
-    direct = gammaln(a + x + 1) - gammaln(a + 1) - x * log_a - jnp.log1p(r)
+    direct = _log_factorial(a + x) - _log_factorial(a) - x * log_a - jnp.log1p(r)
     reciprocal = jnp.exp(-log_large)
     errors = _stirling_error(reciprocal / (1 + r)) / (1 + r) - _stirling_error(reciprocal)
     stirling = _scaled_log1p(x, log_large, less=1) + (x - 0.5) * jnp.log1p(r)
@@ -276,7 +296,7 @@ def log_negative_binomial(y: Any, log_mu: Any, log_theta: Any) -> Array:
     big = y > jnp.exp(lax.stop_gradient(log_theta))
     log_y = jnp.log(jnp.where(big, y, 1))
     lesser = jnp.where(big, jnp.exp(jnp.where(big, log_theta, 0)), y)
-    gammas = log_gamma_ratio(lesser, jnp.where(big, log_y, log_theta)) - gammaln(lesser + 1)
+    gammas = log_gamma_ratio(lesser, jnp.where(big, log_y, log_theta)) - _log_factorial(lesser)
     rest = jnp.where(big, (lesser - 1) * log_y + log_theta, 0)
     # y log(μ/(μ + θ)), plus the y log θ that the ratio leaves out if θ is the larger.
     log_share = jnp.where(big | (odds > 0), log_sigmoid(odds), log_mu - softplus(odds))
