@@ -25,21 +25,20 @@ if TYPE_CHECKING:
 
 def leverage(fit: "Fit", X: Any) -> Any:
     """See `Fit.leverage`."""
-    return _influence(fit, X, "leverage")[0]
+    return _influence(fit, X, "leverage", 0)
 
 
 def cooks_distance(fit: "Fit", X: Any) -> Any:
     """See `Fit.cooks_distance`."""
-    return _influence(fit, X, "Cook's distance")[1] / needs.dispersion(fit, "Cook's distance")
+    return _influence(fit, X, "Cook's distance", 1) / needs.dispersion(fit, "Cook's distance")
 
 
-def _influence(fit: "Fit", X: Any, purpose: str) -> tuple[Any, Any]:
+def _influence(fit: "Fit", X: Any, purpose: str, which: int) -> Any:
     needs.unpenalised(fit, purpose)
     with needs.record(fit, purpose).precision.scope():
         # A model that is a GLM once its extras are known has them held, as `glm.nb` does.
         is_glm = has_variance(fit.likelihood, fit.kind) and not fit.likelihood.form.classes
-        leverages, distances = _measures(problem_of(fit, X), Information(fit.kind, is_glm))
-        return own_rows(fit, leverages), own_rows(fit, distances)
+        return own_rows(fit, _measures(problem_of(fit, X), Information(fit.kind, is_glm))[which])
 
 
 @jax.jit

@@ -12,12 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ..control import is_traced, pytree
+from ..control import is_traced, pytree, when
 from ..design.basis import Basis, column_sums
 from ..design.placing import place
 from ..design.rows import Rows
 from ..inference.information import Information
-from ..linalg import downhill_root, epsilon, moving
+from ..linalg import downhill_root, epsilon, moving, variances
 from ..models.likelihood import Likelihood
 from ..objective import Objective, Sums, Terms, weighted
 from ..solvers import newton, search
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from ..fitting.result import Fit
 
 _MAX_ITER = 100
+_BENIGN_INFLATION = 100
 
 
 @pytree
@@ -93,15 +94,16 @@ def whitening(
 ) -> tuple[Array, Array]:
     """A root of the inverse information in the `free` coordinates, and whether it is definite."""
 
-    def refine(_: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+    def refine(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         frame = state[0]
         matrix = objective.rows.total(_information, objective.terms, point, frame, information)
         root, definite = downhill_root(matrix, moving(frame))
-        return frame @ root, definite
+        is_benign = (variances(root) * jnp.diagonal(matrix) < _BENIGN_INFLATION).all()
+        return frame @ root, definite, ~(definite & is_benign)
 
-    # The second sum, in the frame of the first, recovers the digits that a Gram matrix loses.
-    start = jnp.diag(free.astype(point.dtype)), jnp.asarray(False)
-    return jax.lax.fori_loop(0, 2, refine, start)
+    # A second sum, in the frame of the first, recovers any digits that a Gram matrix loses.
+    start = jnp.diag(free.astype(point.dtype)), jnp.asarray(False), jnp.asarray(True)
+    return jax.lax.fori_loop(0, 2, lambda _, state: when(state[2], refine, state), start)[:2]
 
 
 @pytree

@@ -53,14 +53,16 @@ def race(command: list[str], folder: str, limit: float) -> float | str:
     return seconds if miss <= ACCURACY else f"{ending} (error {miss:.0e} in {duration(seconds)})"
 
 
-def compare(n: int, p: int, ratio: float, peers: dict[str, list[str]], limit: float) -> None:
-    X, y = regression("logistic", n, p)
+def compare(
+    n: int, p: int, correlated: bool, ratio: float, peers: dict[str, list[str]], limit: float
+) -> None:
+    X, y = regression("logistic", n, p, correlated=correlated)
 
     def ours(tol: float | None) -> jg.Path:
         solver = jg.Newton(tol=tol)
         return jg.path(jg.logistic(), X, y, min_ratio=ratio, solver=solver, progress=False)
 
-    ours(None)
+    cold = once(lambda: ours(None))[0]
     full_time, exact = once(lambda: ours(None))
     for tol in ACCURACY * 10.0 ** np.arange(1, -4, -1):
         if error(ours(float(tol)).params, exact.params) <= ACCURACY:
@@ -77,20 +79,28 @@ def compare(n: int, p: int, ratio: float, peers: dict[str, list[str]], limit: fl
         results = {name: race(command, folder, limit) for name, command in peers.items()}
     times = {name: time for name, time in results.items() if isinstance(time, float)}
     notes = [f"{name} {why}" for name, why in results.items() if name not in times]
-    notes.append(f"ours at the default tolerance {duration(full_time)}")
-    report(f"lasso path {n:,} x {p:,}, to {ACCURACY:.0e}", seconds, times, "; ".join(notes))
+    notes.append(
+        f"ours at the default tolerance {duration(full_time)}, first call {duration(cold)}"
+    )
+    columns = "correlated" if correlated else "independent"
+    report(
+        f"lasso path {n:,} × {p:,}, {columns}, to {ACCURACY:.0e}", seconds, times, "; ".join(notes)
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--adelie-python", help="a Python that has adelie, which needs numpy < 2")
-    parser.add_argument("--limit", type=float, default=25, help="seconds for each peer and row")
+    parser.add_argument("--limit", type=float, default=75, help="seconds for each peer and row")
     parser.add_argument("--shrink", type=int, default=1, help="divide the sizes by this")
     arguments = parser.parse_args()
     found = commands(arguments.adelie_python)
     for n, p, ratio, names in ROWS:
         peers = {name: found[name] for name in names if name in found}
-        compare(n // arguments.shrink, p // arguments.shrink, ratio, peers, arguments.limit)
+        shape = n // arguments.shrink, p // arguments.shrink
+        # Correlation slows coordinate descent, which all the peers use, a great deal.
+        for correlated in (True, False):
+            compare(*shape, correlated, ratio, peers, arguments.limit)
 
 
 if __name__ == "__main__":

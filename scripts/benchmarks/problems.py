@@ -4,12 +4,12 @@ import numpy as np
 
 
 def regression(
-    family: str, n: int, p: int, classes: int = 5, seed: int = 0
+    family: str, n: int, p: int, classes: int = 5, seed: int = 0, correlated: bool = True
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Columns that all correlate at one half, and a response that they explain in part."""
+    """Columns that all correlate at one half, or not at all, and a response they partly explain."""
     rng = np.random.default_rng(seed)
     X = rng.standard_normal((n, p))
-    X += rng.standard_normal((n, 1))
+    X += rng.standard_normal((n, 1)) * correlated
     if family == "softmax":
         logits = X @ rng.normal(size=(p, classes)) / np.sqrt(p)
         return X, np.argmax(logits + rng.gumbel(size=(n, classes)), axis=1)
