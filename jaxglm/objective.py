@@ -16,7 +16,7 @@ from jax import Array
 from .control import is_traced, least_in_batch, pytree
 from .design.basis import Basis
 from .design.framing import in_frame
-from .design.rows import Rows
+from .design.rows import Rows, in_short_blocks
 from .masking import counted, detached_unless
 from .models.likelihood import Likelihood
 
@@ -70,7 +70,8 @@ class Objective:
     def sums(self, point: Array, hessian: bool = False, frame: Array | None = None) -> Sums:
         """One pass over the rows. With a frame F, the Hessian is FᵀHF."""
         fn = _second_order if hessian else _first_order
-        summed = in_frame(self.rows, frame, partial(self.rows.total, fn, self.terms, point))
+        rows = self.rows if hessian else in_short_blocks(self.rows)
+        summed = in_frame(rows, frame, partial(rows.total, fn, self.terms, point))
         return _mean(self.terms, summed, point, frame)
 
     def hessian(self, point: Array, frame: Array | None = None) -> Array:

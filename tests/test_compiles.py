@@ -113,3 +113,14 @@ def test_where_a_large_matrix_lies_in_memory_compiles_nothing():
         for start in range(first + 1, first + 8):
             assert_allclose(fit_at(start), expected, rtol=1e-12)
     assert not seen
+
+
+@pytest.mark.parametrize("wrap", [lambda fn: fn, jax.jit], ids=["bare", "jitted"])
+def test_functions_that_differ_only_in_a_derivative_rule_are_told_apart(wrap):
+    def gradient(factor):
+        exp = jax.custom_jvp(lambda eta: jnp.exp(eta))
+        exp.defjvps(lambda change, value, eta: factor * value * change)
+        exp = wrap(exp)
+        return jg.gradient(lambda eta, y: exp(eta), np.zeros(3), X, Y)[0]
+
+    assert [gradient(factor) for factor in (1.0, 2.0, 1.0)] == [len(Y), 2 * len(Y), len(Y)]

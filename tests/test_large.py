@@ -102,3 +102,10 @@ def test_descent_over_many_rows_says_how_it_ended():
     assert jg.fit(jg.logistic(), X, y, solver=solver, init=optimum, cov=None).converged
     short = jg.fit(jg.logistic(), X, y, solver=solver, init=0 * optimum, cov=None)
     assert short.status is jg.Status.MAX_ITER
+
+
+def test_wide_rows_go_through_shorter_blocks_for_their_gradients():
+    X, y, _ = draw("logistic", 8001, 140)
+    fit = jg.fit(jg.logistic(), X, y)
+    assert_optimal("logistic", fit, X, y)
+    assert fit.loglik == pytest.approx(-jg.nll(jg.logistic(), fit.params, X, y), rel=1e-12)

@@ -41,7 +41,7 @@ def place(data: Data, precision: Precision) -> Rows:
     # A tracer does not show an Auto sharding, and a loop over blocks would gather the rows.
     may_be_sharded = precision.traced and jax.device_count() > 1
     # Reading a column-major block is one run for each column, and runs must be long to be fast.
-    least = getattr(matrix, "least_block", 2048 if getattr(matrix, "by_column", False) else 1)
+    least = getattr(matrix, "least_block", 1024 if getattr(matrix, "by_column", False) else 1)
     block_size = None if may_be_sharded else block_size_for(size, matrix.row_size, on_cpu, least)
     threaded = on_cpu and not (small or precision.traced) and block_size is not None
     y, weights, offset, cluster = vectors

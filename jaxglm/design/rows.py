@@ -14,6 +14,7 @@ from jax import Array, lax
 
 from ..control import is_traced, pytree, static
 from ..precision import Precision
+from .matrix import Shared
 
 BlockFunction = Callable[..., Any]
 
@@ -158,6 +159,16 @@ def block_size_for(n: int, row_size: int, on_cpu: bool, least: int = 1) -> int |
     size = max(2**14 // max(row_size, 8), 128) if on_cpu else 2**24 // max(row_size, 8)
     block = max(1 << size.bit_length(), least)
     return block if n > 2 * block else None
+
+
+def in_short_blocks(rows: Any) -> Any:
+    """Blocks that keep a wide array's rows in cache. They would be too short for a Hessian."""
+    if not (isinstance(rows, Rows) and isinstance(rows.matrix, Shared)):
+        return rows
+    size = max(1 << (2**14 // rows.columns).bit_length(), 32)
+    # A column-major block is read as one run for each column, which a short one only multiplies.
+    is_wide = rows.columns > (2000 if rows.matrix.by_column else 128)
+    return replace(rows, block_size=size, threaded=True) if is_wide and len(rows) > size else rows
 
 
 def scramble(values: Array) -> Array:

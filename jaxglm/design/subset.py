@@ -9,14 +9,13 @@ from jax import Array
 
 from ..control import pytree
 from .basis import Basis
-from .matrix import Dense, Matrix, Shared, Transposed
+from .matrix import Dense, Matrix, Transposed
 from .rows import Rows, block_size_for
 
 # Up to this many numbers, a pass is too short to be worth sharing among threads.
 _SMALL = 2**21
 # Up to this width, it is cheaper to cut a Gram matrix out of the whole one than to make rows dense.
 _NARROW = 2000
-_SHORT = 64
 
 
 @pytree
@@ -76,13 +75,6 @@ def select_columns(rows: Rows, columns: Array) -> Rows:
     )
     threaded = rows.threaded and size is not None and len(rows) * len(columns) > _SMALL
     return replace(rows, matrix=matrix, block_size=size, threaded=threaded)
-
-
-def in_short_blocks(rows: Rows) -> Rows:
-    """Blocks that keep a very wide array's rows in cache. They would be too short for a Hessian."""
-    if isinstance(rows.matrix, Shared) and rows.columns > _NARROW and len(rows) > _SHORT:
-        return replace(rows, block_size=_SHORT, threaded=True)
-    return rows
 
 
 def select_basis(basis: Basis, columns: Array, extras: int) -> tuple[Basis, Array]:

@@ -10,7 +10,7 @@ from jax import Array, lax
 
 from ..control import is_traced, least_in_batch, pytree, when
 from ..design.basis import Basis
-from ..design.rows import Rows
+from ..design.rows import Rows, in_short_blocks
 from ..inference.covariance import covariance, meat
 from ..masking import guarded
 from ..objective import Objective
@@ -62,7 +62,9 @@ def report(job: Job, rows: Any, attempt: Attempt) -> tuple[Estimate, Array | Non
     result = summarise(job, rows, attempt)
     if not isinstance(rows, Rows):
         return result, None
-    return result, rows.collect(eta_of, attempt.terms.basis, attempt.solution.point)
+    return result, in_short_blocks(rows).collect(
+        eta_of, attempt.terms.basis, attempt.solution.point
+    )
 
 
 def summarise(job: Job, rows: Any, attempt: Attempt) -> Estimate:

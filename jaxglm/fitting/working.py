@@ -10,7 +10,7 @@ from jax import Array
 
 from ..control import is_traced, loop, pytree
 from ..design.rows import Rows
-from ..design.subset import in_short_blocks, select_basis, select_columns
+from ..design.subset import select_basis, select_columns
 from ..objective import Objective, Terms
 from ..solvers import proximal, search
 from ..solvers.proximal import Proximal
@@ -85,8 +85,7 @@ def _round(method: Proximal, objective: Objective, progress: Progress, part: Par
     narrow, start = _restricted(method, part.objective.terms, part.places, progress.solution)
     ended = _run(narrow, part, start)
     solution = _widened(ended.solution, part.places, progress.solution.point)
-    whole = replace(objective, rows=in_short_blocks(objective.rows))
-    after = Progress(solution, whole.sums(solution.point).gradient)
+    after = Progress(solution, objective.sums(solution.point).gradient)
     progress = _judged(method, progress, after, part.places)
     # A compiled loop needs a state of one shape, and has no use for the part.
     return progress if is_traced(progress) else replace(progress, part=replace(part, ended=ended))

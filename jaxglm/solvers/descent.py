@@ -21,7 +21,7 @@ from .settings import check_count
 
 # Rows are fetched this many at a time, since small batches would each wait on memory.
 _FETCH = 2048
-_UNROLLED_ROWS = 4
+_UNROLLED_ROWS = 8
 
 
 @dataclass(frozen=True)
