@@ -125,3 +125,11 @@ def test_a_model_is_a_loss_over_any_leading_dimensions():
     labels = RNG.integers(0, 3, (2, 5))
     gradient = jax.jit(jax.grad(lambda logits: model.nll(logits, labels).sum()))(logits)
     assert_allclose(gradient, jax.jit(model.mean)(logits) - np.eye(3)[labels], atol=1e-6)
+
+
+def test_traced_cluster_codes_may_exceed_the_number_of_rows():
+    def errors(cluster):
+        return jg.fit(jg.poisson(), X, COUNTS, cluster=cluster).se
+
+    codes = np.arange(N, dtype=np.int32) % 7 * 1000
+    assert_allclose(jax.jit(errors)(codes), errors(codes), rtol=1e-4)

@@ -152,14 +152,14 @@ def as_offset(offset: Any, n: int, predictors: int) -> Any:
 
 
 def as_cluster(cluster: Any, n: int, counted: np.ndarray | None = None, index: Any = None) -> Any:
-    """Cluster labels as codes from 0, all below `n`. Traced labels must be integers."""
+    """Cluster labels as codes from 0. Traced ones must be such codes already."""
     if cluster is None:
         return None
     if is_traced(cluster):
         codes = jnp.asarray(cluster)
         if not jnp.issubdtype(codes.dtype, jnp.integer):
             raise ValueError(f"a traced cluster must hold integer codes from 0, not {codes.dtype}")
-        return jnp.unique(_columns("cluster", codes, n, 1), size=n, return_inverse=True)[1]
+        return _columns("cluster", codes, n, 1)
     coded = code_labels(_only_column(cluster))
     coded = Coded(coded.levels, _columns("cluster", coded.codes, n, 1))
     check_labelled("cluster", coded, counted, index)

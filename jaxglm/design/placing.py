@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ..control import is_traced
 from ..meshes import Spread, spread_of
 from ..precision import Precision
 from .intake import Data
@@ -24,7 +25,7 @@ def place(data: Data, precision: Precision) -> Rows:
     vectors: list[Any] = [
         None if v is None else precision.cast(v) for v in (data.y, data.weights, data.offset)
     ]
-    vectors.append(data.cluster)
+    vectors.append(_compact(data.cluster, precision))
     if precision.spread is not None:
         return _on_mesh(precision.spread, _matrix(X, precision, n), vectors)
     on_cpu = _platform(precision) == "cpu"
@@ -70,6 +71,13 @@ def bucket(n: int) -> int:
     """The next of four sizes in each doubling, so that similar data sets share a compile."""
     step = max(1 << max(n.bit_length() - 3, 0), 64)
     return max(-(-n // step), 1) * step
+
+
+def _compact(cluster: Any, precision: Precision) -> Any:
+    """Cluster codes that are all below the number of rows, as any but traced ones already are."""
+    if not is_traced(cluster):
+        return cluster
+    return jnp.unique(precision.adopt(cluster), size=len(cluster), return_inverse=True)[1]
 
 
 def _matrix(X: Any, precision: Precision, size: int) -> Any:
