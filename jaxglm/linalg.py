@@ -64,7 +64,7 @@ def sweep(matrix: Array, floor: Any = 0.0) -> tuple[Array, Array]:
 
 def inverse_root(matrix: Array, free: Array) -> Array:
     """The root for the `free` rows and columns. It holds NaN unless they are positive definite."""
-    matrix = _restrict(matrix, free)
+    matrix = restrict(matrix, free)
     if len(matrix) <= _PANEL:
         root = _swept_root(matrix)
     elif len(matrix) < _LAPACK_FROM:
@@ -84,7 +84,7 @@ def downhill_root(matrix: Array, free: Array, mend: bool = True) -> tuple[Array,
     """
 
     def from_eigenvalues(_: Array) -> Array:
-        restricted = _restrict(jnp.nan_to_num(matrix), free)
+        restricted = restrict(jnp.nan_to_num(matrix), free)
         diagonal = jnp.abs(jnp.diagonal(restricted))
         unit = lax.rsqrt(jnp.where(diagonal > 0, diagonal, 1))
         values, vectors = jnp.linalg.eigh(restricted * unit * unit[:, None])
@@ -130,5 +130,6 @@ def _panelled_root(matrix: Array) -> Array:
     return lax.fori_loop(0, panels, eliminate, both)[size : size + n, :n]
 
 
-def _restrict(matrix: Array, free: Array) -> Array:
+def restrict(matrix: Array, free: Array) -> Array:
+    """The matrix in its `free` rows and columns, and the identity in the others."""
     return jnp.where(free & free[:, None], matrix, jnp.eye(len(matrix), dtype=matrix.dtype))

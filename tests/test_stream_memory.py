@@ -40,7 +40,7 @@ def test_any_view_of_a_mapped_file_is_read_in_place(name, tmp_path, rng):
     with jax.enable_x64(True):
         matrix = in_place(X)
         memory = jax.tree.leaves(matrix)[0]
-        assert -128 < memory.unsafe_buffer_pointer() - file.ctypes.data < file.nbytes
+        assert -64 < memory.unsafe_buffer_pointer() - file.ctypes.data < file.nbytes
         assert_array_equal(jax.jit(lambda m: m.take(rows).values)(matrix), X[rows])
         window = jax.jit(lambda m: m.window(5, 4).centred(np.zeros(X.shape[1]), np.ones(4, bool)))
         assert_array_equal(window(matrix).matmul(np.eye(X.shape[1])).T, X[5:9])

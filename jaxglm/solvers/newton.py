@@ -9,7 +9,15 @@ import numpy as np
 from jax import Array
 
 from ..control import is_traced, loop, pytree, select, when
-from ..linalg import conditioning_limit, downhill_root, epsilon, inverse_root, moving, variances
+from ..linalg import (
+    conditioning_limit,
+    downhill_root,
+    epsilon,
+    inverse_root,
+    moving,
+    restrict,
+    variances,
+)
 from ..objective import Sums
 from ..status import Status
 from . import search
@@ -165,8 +173,7 @@ class Exact(Plain):
 
     def turn(self, before: Search, state: Search, sums: Sums) -> Search:
         free, memory = self.rules.free, state.memory.renewed(sums.hessian, self.rules.free)
-        hessian = jnp.where(free & free[:, None], sums.hessian, jnp.diag(~free))
-        direction = -jnp.linalg.solve(hessian, state.gradient)
+        direction = -jnp.linalg.solve(restrict(sums.hessian, free), state.gradient)
         state = search.aim(self.rules, replace(state, memory=memory), direction, _least(memory))
         return _settle(self.rules, state, False)
 

@@ -12,7 +12,7 @@ from jax import Array, lax
 from jax.scipy.linalg import cho_solve
 
 from ..control import pytree, static, when
-from ..linalg import epsilon, inverse_root, times
+from ..linalg import epsilon, inverse_root, restrict, times
 
 _MOST_SWEEPS = 30
 _MOST_ROUNDS = 40
@@ -44,7 +44,7 @@ class Quadratic:
         def factor(_: Array) -> Array:
             if not self.uses_lapack:
                 return inverse_root(self.matrix, support)
-            return cholesky(jnp.where(support & support[:, None], self.matrix, jnp.diag(~support)))
+            return cholesky(restrict(self.matrix, support))
 
         changed = (support != self.support).any()
         return replace(self, factor=when(changed, factor, self.factor), support=support)
