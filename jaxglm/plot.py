@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .analysis import needs
-from .analysis.naming import position_of
-from .design.frames import Table, is_table, shared_index
-from .design.intake import as_numbers
-from .design.labels import code_labels, read_numbers
-from .fitting.result import Fit
+from .api.result import Fit
+from .backend.optional import require
+from .data.frames import Table, is_table, shared_index
+from .data.intake import as_numbers
+from .data.labels import code_labels, read_numbers
+from .inference import needs
 from .inference.distributions import critical_value, upper_share
-from .optional import require
+from .inference.naming import position_of
 from .output.page import printable
 from .output.table import full_names, parameter_table
 

@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from .design.frames import is_frame
-from .fitting.fit import fit
+from .api.fit import fit
+from .backend.optional import require
+from .data.frames import is_frame
 from .models.classification import logistic, softmax
 from .models.continuous import gaussian
 from .models.model import Model, as_model
-from .optional import require
-from .penalties import ElasticNet
+from .problem.penalties import ElasticNet
 
 if not TYPE_CHECKING:
     require("sklearn", "sklearn")

@@ -1,4 +1,4 @@
-# Records R's answers for tests/test_r.py, each beside the call that gave it.
+# Records R's answers for tests/inference/test_r.py, each beside the call that gave it.
 #
 #   Rscript scripts/r_reference.R [PYTHON]
 #
@@ -109,4 +109,4 @@ recorded <- lapply(cases, function(case) {
 })
 packages <- c("base", "MASS", "sandwich", "pscl", "survival", "nnet", "statmod", "mgcv")
 recorded$versions <- sapply(packages, function(p) format(packageVersion(p)), simplify = FALSE)
-write_json(recorded, "tests/data/r_reference.json", digits = I(10), auto_unbox = TRUE, pretty = TRUE)
+write_json(recorded, "tests/inference/r_reference.json", digits = I(10), auto_unbox = TRUE, pretty = TRUE)

@@ -11,11 +11,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..design.intake import Structured, as_numbers, find_fault, take_in
+from ..backend.optional import require
+from ..backend.precision import HOST
+from ..data.intake import Structured, as_numbers, find_fault, take_in
 from ..models.likelihood import Likelihood
 from ..models.model import Function, Model, as_model
-from ..optional import require
-from ..precision import HOST
 from .function_target import FunctionTarget
 from .model_target import ModelTarget
 from .report import Report

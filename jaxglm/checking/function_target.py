@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ..tracing import Traced, trace
+from ..backend.tracing import Traced, trace
 from .target import Exact, Probe, Rows, Vector, show, step_inside
 
 

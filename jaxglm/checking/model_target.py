@@ -30,7 +30,7 @@ def row_derivatives(likelihood: Likelihood, u: Array, y: Array) -> tuple[Array, 
 
 
 @jax.jit(static_argnums=1)
-def _row_information(likelihood: Likelihood, kind: derived.Kind, u: Array) -> Array:
+def _row_information(likelihood: Likelihood, kind: derived.Structure, u: Array) -> Array:
     return jax.vmap(lambda u: derived.information(likelihood, kind, u))(u)
 
 
@@ -115,7 +115,7 @@ class ModelTarget:
 
     def information(self, point: Vector) -> Vector | None:
         """The expected information where it can be derived, with NaN for unknown entries."""
-        kind = derived.kind_of(self.likelihood)
+        kind = derived.structure_of(self.likelihood)
         if not kind.has_expectation:
             return None
         total = self.total(np.asarray(_row_information(self.likelihood, kind, self.local(point))))

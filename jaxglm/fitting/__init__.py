@@ -1,1 +1,1 @@
-"""The stages of a fit, and its result."""
+"""From a specification and its rows to the estimates, through one driver."""

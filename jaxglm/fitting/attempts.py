@@ -3,10 +3,10 @@
 from typing import Any
 
 from ..solvers.lbfgs import LBFGS
-from .bare import screened_attempt
-from .job import Attempt, Job
-from .lasso import lasso_attempt
 from .ordinary import first_attempt
+from .penalised.lasso import lasso_attempt
+from .penalised.unpenalised import screened_attempt
+from .specification import Attempt, Job
 
 
 def has_own_stages(job: Job) -> bool:

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from ..design.coding import Coding, TermColumns
-from ..design.intake import Data, take_new
-from ..design.labels import Levels
-from ..design.rows import Rows
-from ..inference.goodness import Fitted
+from ..backend.precision import Precision
+from ..data.coding import Coding, TermColumns
+from ..data.intake import Data, take_new
+from ..data.labels import Levels
+from ..matrices.rows import Rows
 from ..models.likelihood import Likelihood
 from ..models.model import Model
-from ..precision import Precision
+from .driver import Estimate, estimate
+from .goodness import Fitted
 from .options import Options, job_for
-from .stages import Estimate, estimate
 
 
 @dataclass(frozen=True)

@@ -13,20 +13,20 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ..control import pytree, static
-from ..design.rows import Rows
-from ..inference.covariance import information_sums
-from ..inference.information import Information
-from ..linalg import inverse_root, moving
+from ..backend.control import pytree, static
+from ..backend.linalg import inverse_root, moving
+from ..matrices.rows import Rows
 from ..models import derived
-from ..models.derived import Kind
-from ..objective import Objective, Sums, Terms, weighted
+from ..models.derived import Structure
+from ..problem.information import Information
+from ..problem.objective import Objective, Sums, Terms, weighted
 from ..solvers import newton, search
 from ..solvers.search import Rules, Search
 from ..status import Status
-from .job import Attempt, Job
-from .origin import concluded, set_out
-from .rank import Rank
+from .covariance import information_sums
+from .recovery.origin import concluded, set_out
+from .recovery.rank import Rank
+from .specification import Attempt, Job
 
 # Once steps are this small, secants know the adjusted score's slope better than Fisher does.
 _NEAR = 0.1
@@ -41,7 +41,7 @@ class Adjusted:
     objective: Objective
     frame: Array
     df_resid: Array
-    kind: Kind = static()
+    kind: Structure = static()
 
     def sums(self, point: Array) -> Sums:
         rows, terms = self.objective.rows, self.objective.terms

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ..control import pytree, static
+from ..backend.control import pytree, static
 
 
 @pytree

@@ -8,21 +8,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..control import is_traced
-from ..derivatives import flat_params
-from ..design.intake import as_numbers
-from ..inference.covariance import check_covariance
-from ..models.derived import Kind, kind_of
+from ..api.derivatives import flat_params
+from ..backend.control import is_traced
+from ..backend.precision import Precision
+from ..data.intake import as_numbers
+from ..models.derived import Structure, structure_of
 from ..models.likelihood import Form, Likelihood
 from ..models.model import Model
-from ..penalties import Penalty, strengths_of
-from ..precision import Precision
+from ..problem.penalties import Penalty, strengths_of
 from ..solvers.choice import Solver, check_solver
 from ..solvers.descent import GradientDescent
 from ..solvers.lbfgs import LBFGS
 from ..solvers.newton import Newton
-from .job import Job, Settings
+from .covariance import check_covariance
 from .layout import descent_layout
+from .specification import Job, Settings
 
 # A Hessian of this order takes 0.5 GB, and a fit holds several such matrices.
 MOST_PARAMETERS = 8000
@@ -67,7 +67,7 @@ def job_for(
         raise ValueError("X has no columns and intercept is False, so there is nothing to fit")
     strengths = strengths_of(options.penalty, columns, precision.cast)
     cov = _covariance(options, form.is_likelihood)
-    kind = kind_of(likelihood) if cov is not None or options.firth else None
+    kind = structure_of(likelihood) if cov is not None or options.firth else None
     check_covariance(cov, form, kind)
     has_l1 = strengths is not None and strengths.l1 is not None
     likely = form.is_likelihood
@@ -139,7 +139,7 @@ def _check_size(size: int, what: str, advice: str) -> None:
         )
 
 
-def _check_firth(options: Options, solver: Solver, form: Form, kind: Kind | None) -> None:
+def _check_firth(options: Options, solver: Solver, form: Form, kind: Structure | None) -> None:
     assert kind is not None
     if options.penalty is not None:
         raise ValueError("firth=True is a penalty of its own, so it cannot be used with another")

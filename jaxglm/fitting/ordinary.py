@@ -12,8 +12,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ..design.basis import Basis, column_sums
-from ..objective import Objective, Terms
+from ..problem.objective import Objective, Terms
+from ..problem.scaling import Basis, column_sums
 from ..solvers import newton, search
 from ..solvers.choice import rules_for, trail_for
 from ..solvers.descent import Descent, descend
@@ -21,10 +21,10 @@ from ..solvers.lbfgs import LBFGS, Limited
 from ..solvers.newton import Newton
 from ..solvers.search import Rules, Search, Solution
 from ..status import Status
-from .job import Attempt, Census, Job, Limit, census_of, free_coordinates, terms_of
 from .layout import descent_layout
 from .pilot import Plan, fit_pilot, plan_for
-from .rank import find_rank
+from .recovery.rank import find_rank
+from .specification import Attempt, Census, Job, Limit, census_of, free_coordinates, terms_of
 from .start import level_start
 
 # Ordinary data needs far fewer iterations than this.

@@ -11,8 +11,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ..design.framing import is_compact
-from ..objective import Objective, Terms
+from ..matrices.framing import is_compact
+from ..problem.objective import Objective, Terms
 from ..solvers import newton, search
 from ..solvers.search import Rules, Search
 

@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ..design.basis import Basis
-from ..design.rows import Rows
+from ..matrices.rows import Rows
 from ..models.likelihood import Likelihood
-from ..objective import Objective, Terms, weighted
-from .job import Census, Job
+from ..problem.objective import Objective, Terms, weighted
+from ..problem.scaling import Basis
+from .specification import Census, Job
 
 
 def level_start(job: Job, rows: Any, census: Census, basis: Basis) -> Array:

@@ -1,1 +1,1 @@
-"""Covariances, intervals, tests and residuals."""
+"""What follows a fit: predictions, residuals, intervals, tests, effects and simulation."""

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..control import is_traced
+from ..backend.control import is_traced
 
 
 def upper_share(level: float) -> float:

@@ -13,13 +13,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ..control import is_traced
-from ..precision import Precision
+from ..backend.control import is_traced
+from ..backend.precision import Precision
 from .likelihood import Form, Likelihood
 
 
 @dataclass(frozen=True)
-class Kind:
+class Structure:
     """What an NLL turns out to be."""
 
     classes: int | None = None
@@ -39,21 +39,21 @@ class Kind:
         return self.affine or self.classes is not None
 
 
-def kind_of(likelihood: Likelihood) -> Kind:
+def structure_of(likelihood: Likelihood) -> Structure:
     """Find a model's kind by evaluating it on a grid. The answer is static."""
     form = likelihood.form
     if form.classes or form.responses > 1:
-        return Kind(form.classes)
+        return Structure(form.classes)
     leaves, structure = jax.tree.flatten(likelihood)
     return _kind(structure, tuple(_fingerprint(leaf) for leaf in leaves))
 
 
-def has_mean(likelihood: Likelihood, kind: Kind) -> bool:
+def has_mean(likelihood: Likelihood, kind: Structure) -> bool:
     """Whether `mean` can answer."""
     return likelihood.mean is not None or kind.has_expectation
 
 
-def mean(likelihood: Likelihood, kind: Kind, u: Array) -> Array:
+def mean(likelihood: Likelihood, kind: Structure, u: Array) -> Array:
     """The mean of y, or for a model of labelled classes their probabilities."""
     if likelihood.mean is not None:
         return likelihood.mean(u)
@@ -76,7 +76,7 @@ def probabilities(likelihood: Likelihood, classes: int, u: Array) -> Array:
     return jnp.where((shares == 0).all(), jnp.nan, shares)
 
 
-def expected_nll(likelihood: Likelihood, kind: Kind, u: Array, truth: Array) -> Array:
+def expected_nll(likelihood: Likelihood, kind: Structure, u: Array, truth: Array) -> Array:
     """The NLL at `u`, averaged over responses drawn at `truth`, up to terms free of `u`.
 
     For an affine model this holds in η only: terms in the extras need more than the mean.
@@ -97,7 +97,7 @@ def expected_nll(likelihood: Likelihood, kind: Kind, u: Array, truth: Array) -> 
     return likelihood.nll(u, mu)
 
 
-def information(likelihood: Likelihood, kind: Kind, u: Array) -> Array:
+def information(likelihood: Likelihood, kind: Structure, u: Array) -> Array:
     """The expected curvature of one row."""
     if kind.classes:
         # The variance of the score: library losses keep their slope in the tails, but not
@@ -108,12 +108,12 @@ def information(likelihood: Likelihood, kind: Kind, u: Array) -> Array:
     return jax.hessian(partial(expected_nll, likelihood, kind))(u, u)
 
 
-def has_variance(likelihood: Likelihood, kind: Kind) -> bool:
+def has_variance(likelihood: Likelihood, kind: Structure) -> bool:
     """Whether `variance` can answer."""
     return likelihood.form.predictors == 1 and (kind.affine or kind.classes == 2)
 
 
-def variance(likelihood: Likelihood, kind: Kind, u: Array) -> Array:
+def variance(likelihood: Likelihood, kind: Structure, u: Array) -> Array:
     """Var(y) of one row at dispersion 1, which is (dμ/dη)² over the information."""
     if not has_variance(likelihood, kind):
         raise ValueError(
@@ -142,7 +142,7 @@ def _possible(likelihood: Likelihood, classes: int, u: Array) -> tuple[Array, Ar
     return shares, labels.astype(u.dtype)
 
 
-def _chance_of_one(likelihood: Likelihood, kind: Kind, u: Array) -> Array:
+def _chance_of_one(likelihood: Likelihood, kind: Structure, u: Array) -> Array:
     """exp(−NLL) of y = 1, or its limit where that NLL is NaN."""
     zero, one = jnp.arange(2, dtype=u.dtype)
     undefined = jnp.isnan(likelihood.nll(u, one))
@@ -160,7 +160,7 @@ def _chance_of_one(likelihood: Likelihood, kind: Kind, u: Array) -> Array:
     return jnp.where(undefined, limit, jnp.where(overflowed, jnp.nan, chance))
 
 
-def _affine_line(likelihood: Likelihood, kind: Kind, u: Array) -> tuple[Array, Array]:
+def _affine_line(likelihood: Likelihood, kind: Structure, u: Array) -> tuple[Array, Array]:
     """The root and the slope of the score as a line in y."""
 
     def score(y: Any) -> Array:
@@ -188,7 +188,7 @@ _PREDICTORS = np.array([-2.3, -0.9, -0.2, 0.15, 0.6, 1.7, 4.1])
 
 
 @lru_cache(maxsize=256)
-def _kind(structure: Any, fingerprints: tuple[tuple[Any, ...], ...]) -> Kind:
+def _kind(structure: Any, fingerprints: tuple[tuple[Any, ...], ...]) -> Structure:
     leaves = [np.frombuffer(data, dtype).reshape(shape) for dtype, shape, data in fingerprints]
     likelihood = jax.tree.unflatten(structure, leaves)
     form, dtype = likelihood.form, likelihood.dtype
@@ -201,7 +201,7 @@ def _kind(structure: Any, fingerprints: tuple[tuple[Any, ...], ...]) -> Kind:
         with Precision(dtype).scope():
             table = _tabulate(likelihood, points.astype(dtype), responses.astype(dtype))
     except (ValueError, NotImplementedError):
-        return Kind()  # JAX has no derivative in y, as for the shapes of `betainc`
+        return Structure()  # JAX has no derivative in y, as for the shapes of `betainc`
     nll, score, slope, allowed = map(np.asarray, table)
     tolerance = np.finfo(dtype).eps ** 0.5
     finite = np.isfinite(nll)
@@ -211,12 +211,14 @@ def _kind(structure: Any, fingerprints: tuple[tuple[Any, ...], ...]) -> Kind:
         for classes in range(2, most + 1):
             totals = np.exp(-nll[inside, :classes]).sum(axis=1)
             if form.is_likelihood and inside.any() and np.all(abs(totals - 1) < tolerance):
-                return Kind(classes, proportions=is_line, has_edge=is_line and not inside.all())
+                return Structure(
+                    classes, proportions=is_line, has_edge=is_line and not inside.all()
+                )
     if not is_line:
-        return Kind()
+        return Structure()
     counts_only = not finite[:, responses != np.round(responses)].any()
     unbounded = bool(usable[:, responses.argmax()].any())
-    return Kind(affine=True, counts_only=counts_only, unbounded=unbounded)
+    return Structure(affine=True, counts_only=counts_only, unbounded=unbounded)
 
 
 @jax.jit

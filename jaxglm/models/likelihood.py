@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ..control import pytree, static
-from ..tracing import Traced
+from ..backend.control import pytree, static
+from ..backend.tracing import Traced
 
 
 @dataclass(frozen=True)

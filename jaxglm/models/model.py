@@ -11,8 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ..control import is_traced
-from ..precision import HOST, Precision, precision_of
+from ..backend.control import is_traced
+from ..backend.precision import HOST, Precision, precision_of
 from . import derived
 from .likelihood import Form, Likelihood
 from .staging import stage
@@ -160,7 +160,7 @@ class Model:
         model, has_axis = self._reading(np.shape(eta))
         precision, likelihood = model.prepare(eta, extra)
         # A declared mean needs no kind, which costs a compilation to find.
-        kind = derived.Kind() if likelihood.mean else derived.kind_of(likelihood)
+        kind = derived.Structure() if likelihood.mean else derived.structure_of(likelihood)
         with precision.scope():
             u = model._local(precision, eta, has_axis, extra)
             return precision.deliver(means(likelihood, kind, u))
@@ -237,7 +237,7 @@ def as_model(model: Model | Function) -> Model:
 
 
 @partial(jax.jit, static_argnums=1)
-def means(likelihood: Likelihood, kind: derived.Kind, u: Array) -> Array:
+def means(likelihood: Likelihood, kind: derived.Structure, u: Array) -> Array:
     """`derived.mean` over the leading dimensions of `u`."""
     flat = jax.vmap(partial(derived.mean, likelihood, kind))(u.reshape(-1, u.shape[-1]))
     return flat.reshape(u.shape[:-1] + flat.shape[1:])

@@ -4,12 +4,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from .derived import Kind, probabilities
+from .derived import Structure, probabilities
 from .likelihood import Likelihood
 from .model import Model
 
 
-def can_sample(model: Model, kind: Kind) -> bool:
+def can_sample(model: Model, kind: Structure) -> bool:
     """Whether `sample` can answer."""
     return model.row_sample is not None or (bool(kind.classes) and not model.form.dispersion)
 
@@ -17,7 +17,7 @@ def can_sample(model: Model, kind: Kind) -> bool:
 def sample(
     model: Model,
     likelihood: Likelihood,
-    kind: Kind,
+    kind: Structure,
     key: Array,
     u: Array,
     weight: Array,

@@ -7,19 +7,19 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ..control import select
-from .derived import Kind, hold
+from ..backend.control import select
+from .derived import Structure, hold
 from .likelihood import Likelihood
 
 _MAX_STEPS = 250  # enough to bisect down to a kink or an edge from any reasonable start
 
 
-def has_saturated(likelihood: Likelihood, kind: Kind) -> bool:
+def has_saturated(likelihood: Likelihood, kind: Structure) -> bool:
     """Whether `saturated_nll`, and so a deviance, can be derived."""
     return likelihood.form.predictors == 1 or kind.classes is not None
 
 
-def saturated_nll(likelihood: Likelihood, kind: Kind, u: Array, y: Array) -> Array:
+def saturated_nll(likelihood: Likelihood, kind: Structure, u: Array, y: Array) -> Array:
     """The least NLL of one row over η, with the extras of `u` held. Its η is not read.
 
     An observed class has 0. The result is NaN if the NLL has no lower bound, or if no η is
@@ -87,7 +87,7 @@ class _Point(NamedTuple):
 
 
 def _minimise(
-    likelihood: Likelihood, extras: Array, y: Array, kind: Kind, skip: Array
+    likelihood: Likelihood, extras: Array, y: Array, kind: Structure, skip: Array
 ) -> tuple[_Point, Array]:
     """The best point, and whether it is a minimum."""
     # Only at the end of a mean's range is the least value known to lie at the end of η's.

@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ..tracing import Traced, trace
-from .derived import kind_of
+from ..backend.tracing import Traced, trace
+from .derived import structure_of
 from .likelihood import Likelihood
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ def stage(model: "Model", dtype: np.dtype, x64: bool) -> Likelihood:
 
 def _implied_range(likelihood: Likelihood) -> Function | None:
     """If a few classes hold all the probability, no response lies beyond them."""
-    kind = kind_of(likelihood)
+    kind = structure_of(likelihood)
     if kind.proportions:
         return lambda y: (y >= 0) & (y <= 1)
     if (classes := kind.classes) and likelihood.form.predictors > 1:

@@ -11,7 +11,7 @@ from ..status import Status
 from .numbers import total
 
 if TYPE_CHECKING:
-    from ..fitting.result import Fit
+    from ..api.result import Fit
 
 _STATISTICS = {"log-likelihood": "loglik", "deviance": "deviance", "AIC": "aic", "BIC": "bic"}
 _MOST_LEVELS = 12

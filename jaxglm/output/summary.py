@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
-from ..control import is_traced
-from ..optional import require
+from ..backend.control import is_traced
+from ..backend.optional import require
 from .numbers import decimals_for, fixed, p_value
 from .page import Page, Row
 from .remarks import batch_facts_of, facts_of, notes_of, status_name
 from .table import EXTRA, full_names, parameter_table
 
 if TYPE_CHECKING:
-    from ..fitting.result import Fit
+    from ..api.result import Fit
 
 Table = dict[str, np.ndarray]
 # A batch shows only so many fits, and so many parameters of each.

@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..analysis.naming import flat_names
 from ..inference.distributions import critical_value
+from ..inference.naming import flat_names
 from ..status import Status
 
 if TYPE_CHECKING:
-    from ..fitting.result import Fit
+    from ..api.result import Fit
 
 EXTRA = "extra"
 

@@ -10,11 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ..control import is_traced, pytree, select, static, when
-from ..design.rows import scramble
-from ..objective import Sums
+from ..backend.control import is_traced, pytree, select, static, when
+from ..backend.tracing import Traced, trace
+from ..matrices.rows import scramble
+from ..problem.objective import Sums
 from ..status import Status
-from ..tracing import Traced, trace
 from . import newton
 from .search import History, Rules, Solution
 from .settings import check_count

@@ -6,8 +6,8 @@ from typing import Any
 import jax
 from jax import Array, lax
 
-from ..linalg import epsilon
-from ..masking import guarded, sparse_jvp
+from ..backend.linalg import epsilon
+from ..backend.masking import guarded, sparse_jvp
 from .newton import exact_root
 
 

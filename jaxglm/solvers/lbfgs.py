@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ..control import pytree, select, static
-from ..objective import Sums
+from ..backend.control import pytree, select, static
+from ..problem.objective import Sums
 from ..status import Status
 from . import search
 from .search import History, Rules, Search

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ..control import is_traced, loop, pytree, select, when
-from ..linalg import (
+from ..backend.control import is_traced, loop, pytree, select, when
+from ..backend.linalg import (
     conditioning_limit,
     downhill_root,
     epsilon,
@@ -18,7 +18,7 @@ from ..linalg import (
     restrict,
     variances,
 )
-from ..objective import Sums
+from ..problem.objective import Sums
 from ..status import Status
 from . import search
 from .search import History, Rules, Search, Solution

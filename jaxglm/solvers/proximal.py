@@ -11,9 +11,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ..control import pytree, static, when
-from ..linalg import epsilon, times
-from ..objective import Sums
+from ..backend.control import pytree, static, when
+from ..backend.linalg import epsilon, times
+from ..problem.objective import Sums
 from . import search
 from .quadratic import Quadratic, cholesky, least_point
 from .search import History, Rules, Search

@@ -11,8 +11,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import cho_solve
 
-from ..control import pytree, static, when
-from ..linalg import epsilon, inverse_root, restrict, times
+from ..backend.control import pytree, static, when
+from ..backend.linalg import epsilon, inverse_root, restrict, times
 
 _MOST_SWEEPS = 30
 _MOST_ROUNDS = 40

@@ -11,9 +11,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ..control import loop, pytree, static
-from ..linalg import epsilon
-from ..objective import Sums
+from ..backend.control import loop, pytree, static
+from ..backend.linalg import epsilon
+from ..problem.objective import Sums
 from ..status import RUNNING, Status
 
 _ENOUGH = 0.1  # of the predicted fall; a lower bar lets a huge step land on a plateau

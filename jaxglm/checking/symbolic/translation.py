@@ -9,7 +9,7 @@ import numpy as np
 import sympy as sp
 
 from ... import special
-from ...tracing import Traced
+from ...backend.tracing import Traced
 from ..jaxprs import bind, interpret
 from .functions import Expr, exact
 from .operations import FUNCTIONS, PRIMITIVES, REDUCTIONS, elementwise, log_softmax, reduced

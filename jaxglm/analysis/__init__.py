@@ -1,1 +1,0 @@
-"""What follows a fit: residuals, intervals, tests, effects and simulation."""

@@ -1,0 +1,1 @@
+"""Tools that know no regression: arrays, control flow, compiled programs and linear algebra."""

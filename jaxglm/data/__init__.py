@@ -1,0 +1,1 @@
+"""What users hand in: arrays, frames, labels, formulas and batches."""

@@ -1,0 +1,274 @@
+"""Taking a user's arrays in: their types and shapes, and the naming of a bad value."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Protocol, runtime_checkable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ..backend.control import is_traced
+from ..matrices.dense import Matrix
+from ..models.model import Model
+from .coding import Coding, code_response
+from .frames import (
+    Table,
+    check_labelled,
+    frame_numbers,
+    is_frame,
+    is_table,
+    learn_frame,
+    shared_index,
+)
+from .labels import Coded, Levels, code_labels, is_series, read_column, read_numbers
+
+
+@runtime_checkable
+class Structured(Protocol):
+    """A matrix on the host that is not a plain array, such as a sparse one."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Rows and columns."""
+
+    def placed(self, dtype: np.dtype, rows: int) -> Matrix:
+        """The matrix for JAX, padded with empty rows up to `rows`.
+
+        Its `least_block` is the fewest rows that are worth a block of their own.
+        """
+
+    def first_not_finite(self, keep: np.ndarray) -> tuple[int, int, float] | None:
+        """The row, column and value of the first NaN or infinity among the rows kept."""
+
+
+@dataclass(frozen=True)
+class Data:
+    """A call's arrays, with their shapes checked. Class labels have become codes."""
+
+    X: Any  # a NumPy or JAX array, or `Structured`
+    y: Any
+    weights: Any = None
+    offset: Any = None  # (rows, predictors)
+    cluster: Any = None  # integer codes
+    row_labels: Any = None  # what errors call the rows, if not their positions
+    coding: Coding = field(default_factory=Coding)
+
+    @property
+    def arrays(self) -> tuple[Any, ...]:
+        """What decides the precision."""
+        return self.X, self.y, self.weights, self.offset
+
+
+def take_in(
+    model: Model,
+    X: Any,
+    y: Any,
+    weights: Any = None,
+    offset: Any = None,
+    cluster: Any = None,
+    *,
+    all_levels: bool = False,
+    like: Coding | None = None,
+) -> Data:
+    """Check types and shapes. Values are checked by the first pass over the rows.
+
+    With `all_levels`, a frame's factors keep their first level. With `like`, columns and labels
+    are coded as they were for earlier data.
+    """
+    index = shared_index(X=X, y=y, weights=weights, offset=offset, cluster=cluster)
+    table = Table(X, "X") if is_frame(X) else None
+    X = X if table else as_matrix(X)
+    n = table.n_rows if table else X.shape[0]
+    if n == 0:
+        raise ValueError("X has no rows")
+    if weights is not None:
+        weights = _columns("weights", as_numbers("weights", weights), n, 1)
+    counted = counted_rows(weights)
+    encoder = like.encoder if like else None
+    if table and encoder:
+        X, missing, _ = encoder.encode(X, read_offset=False)
+        check_labelled("X", Coded((), -missing.astype(int)), counted, index)
+    elif table:
+        encoder, X = learn_frame(table, counted, all_levels)
+    name = getattr(y, "name", None)
+    y, levels = _response(model, y, n, counted, like.levels if like else None)
+    coding = Coding(encoder, str(name) if name else None, levels, clustered=cluster is not None)
+    offset, cluster = as_offset(offset, n, model.predictors), as_cluster(cluster, n, counted, index)
+    return Data(X, y, weights, offset, cluster, index, coding)
+
+
+def take_new(
+    coding: Coding, X: Any, offset: Any, predictors: int
+) -> tuple[Data, np.ndarray | None]:
+    """Rows without responses, coded as a fit's were, and which of them lack a label."""
+    index, encoder = shared_index(X=X, offset=offset), coding.encoder
+    if isinstance(offset, str) and is_table(X):
+        table = Table(X, "X")
+        table.require([offset])
+        offset = table.columns[offset]
+    if encoder is None or not is_table(X):
+        if encoder and encoder.transforms:
+            raise ValueError("X must be a frame or a dict of columns, for the formula to transform")
+        X = as_matrix(X)
+        n = X.shape[0]
+        return Data(X, np.zeros(n, bool), None, as_offset(offset, n, predictors), None, index), None
+    X, missing, own_offset = encoder.encode(X, read_offset=offset is None)
+    n = X.shape[0]
+    if own_offset is not None:
+        offset = np.zeros((n, predictors)) if missing.all() else own_offset
+    offset = as_offset(offset, n, predictors)
+    return Data(X, np.zeros(n, bool), None, offset, None, index, coding), missing
+
+
+def counted_rows(weights: Any) -> np.ndarray | None:
+    """The rows whose weight is not zero, or None for all, as far as is known."""
+    if weights is None or is_traced(weights) or not getattr(weights, "is_fully_addressable", True):
+        return None
+    counted = np.asarray(weights) != 0
+    return counted if counted.any() else None
+
+
+def as_matrix(X: Any) -> Any:
+    """X as a two-dimensional array of numbers, or a `Structured` matrix."""
+    if not isinstance(X, np.ndarray | jax.Array) and isinstance(X, Structured):
+        return X
+    if hasattr(X, "tocsr"):
+        from ..matrices.sparse import from_scipy
+
+        return from_scipy(X)
+    X = as_numbers("X", X)
+    if X.ndim != 2:
+        advice = "; for one column, pass X[:, None]" if X.ndim == 1 else ""
+        raise ValueError(f"X must have shape (rows, columns), not {X.shape}{advice}")
+    return X
+
+
+def as_offset(offset: Any, n: int, predictors: int) -> Any:
+    """An offset as one column for each predictor."""
+    if offset is None:
+        return None
+    return _columns("offset", as_numbers("offset", offset), n, predictors).reshape(n, predictors)
+
+
+def as_cluster(cluster: Any, n: int, counted: np.ndarray | None = None, index: Any = None) -> Any:
+    """Cluster labels as codes from 0. Traced ones must be such codes already."""
+    if cluster is None:
+        return None
+    if is_traced(cluster):
+        codes = jnp.asarray(cluster)
+        if not jnp.issubdtype(codes.dtype, jnp.integer):
+            raise ValueError(f"a traced cluster must hold integer codes from 0, not {codes.dtype}")
+        return _columns("cluster", codes, n, 1)
+    coded = code_labels(_only_column(cluster))
+    coded = Coded(coded.levels, _columns("cluster", coded.codes, n, 1))
+    check_labelled("cluster", coded, counted, index)
+    levels = coded.used(counted)
+    if len(levels) < 2:
+        raise ValueError("cluster must have at least two different labels")
+    return np.maximum(coded.among(levels).codes, 0)
+
+
+def as_numbers(name: str, value: Any) -> Any:
+    """A NumPy or JAX array of real numbers, without a copy where it is one already."""
+    if value is None:
+        raise ValueError(f"{name} must be an array of numbers, not None")
+    if is_frame(value):
+        value = frame_numbers(name, value)
+    elif is_series(value):
+        value = read_numbers(name, value)
+    elif np.ma.isMaskedArray(value):
+        value = np.ma.filled(value.astype(float), np.nan)
+    elif isinstance(value, list | tuple) and is_traced(value):
+        value = jnp.asarray(value)
+    try:
+        array = value if isinstance(value, jax.Array) else np.asarray(value)
+        if array.dtype == object:
+            array = array.astype(float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be an array of numbers: {error}") from None
+    if not (array.dtype.kind in "biuf" or jnp.issubdtype(array.dtype, jnp.floating)):
+        raise ValueError(f"{name} must hold real numbers, not {array.dtype}")
+    return array
+
+
+def find_fault(data: Data, model: Model, allows: Callable[[Any], Any]) -> str | None:
+    """Name the first bad value. A row of weight zero may hold anything."""
+    n = data.X.shape[0]
+    weights = np.ones(n) if data.weights is None else np.asarray(data.weights)
+    keep = weights != 0
+
+    def at(row: Any) -> str:
+        return f"row {row if data.row_labels is None else data.row_labels[row]}"
+
+    if (row := _first(~(np.isfinite(weights) & (weights >= 0)))) is not None:
+        return f"weights must be finite and not negative, but {at(row)} is {_shown(weights[row])}"
+    if not keep.any():
+        return "weights are all zero, so there are no rows to fit"
+    if found := first_not_finite(data.X, keep):
+        encoder = data.coding.encoder
+        column = repr(encoder.names[found[1]]) if encoder else found[1]
+        return f"X must be finite, but {at(found[0])}, column {column} is {_shown(found[2])}"
+    y = np.asarray(data.y)
+    for name, values in (("y", None if model.classes else y), ("offset", data.offset)):
+        if values is not None and (found := first_not_finite(values.reshape(n, -1), keep)):
+            return f"{name} must be finite, but {at(found[0])} is {_shown(found[2])}"
+    if (row := _first(keep & ~np.asarray(allows(y)))) is not None:
+        shown = "NaN or another label" if np.isnan(y[row]).any() else y[row]
+        return f"y must be {model.support} for the {model.name} model, but {at(row)} is {shown}"
+    return None
+
+
+def first_not_finite(X: Any, keep: np.ndarray) -> tuple[int, int, float] | None:
+    """The row, column and value of the first NaN or infinity among the rows kept."""
+    if isinstance(X, Structured):
+        return X.first_not_finite(keep)
+    step = max(2**20 // max(X.shape[1], 1), 1)
+    for start in range(0, len(X), step):
+        part = np.asarray(X[start : start + step])
+        for row, column in np.argwhere(~np.isfinite(part) & keep[start : start + step, None])[:1]:
+            return start + row, column, part[row, column]
+    return None
+
+
+def _response(
+    model: Model, y: Any, n: int, counted: np.ndarray | None, levels: Levels | None
+) -> tuple[Any, Levels | None]:
+    """y as numbers, and its labels in the order of their codes, if it has labels."""
+    y = _only_column(y)
+    if model.responses == 1 and _may_be_labels(y):
+        y = read_column("y", y)
+        if isinstance(y, Coded):
+            y = Coded(y.levels, _columns("y", y.codes, n, 1))
+            return code_response(model, y, counted, levels)
+    return _columns("y", model.encode(as_numbers("y", y)), n, model.responses), None
+
+
+def _may_be_labels(y: Any) -> bool:
+    if y is None or isinstance(y, jax.Array) or is_frame(y):
+        return False
+    if isinstance(y, np.ndarray):
+        return y.dtype.kind in "OUT"
+    return not (isinstance(y, list | tuple) and y and is_traced(y[0]))
+
+
+def _only_column(value: Any) -> Any:
+    """The column of a frame that has just one."""
+    if is_frame(value) and len(columns := Table(value, "y").columns) == 1:
+        return next(iter(columns.values()))
+    return value
+
+
+def _columns(name: str, array: Any, n: int, width: int) -> Any:
+    shape = (n,) if width == 1 else (n, width)
+    if array.shape not in (shape, (n, width)):
+        raise ValueError(f"{name} must have shape {shape}, as X has {n} rows, not {array.shape}")
+    return array.reshape(shape)
+
+
+def _first(bad: np.ndarray) -> int | None:
+    return int(bad.argmax()) if bad.any() else None
+
+
+def _shown(value: Any) -> str:
+    return "NaN" if np.isnan(value) else str(value)

@@ -1,1 +1,0 @@
-"""The rows: taking input in, and summing over blocks of it."""

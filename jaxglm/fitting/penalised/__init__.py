@@ -1,0 +1,1 @@
+"""Fits with an L1 term or very many columns, and paths over the penalty's strength."""

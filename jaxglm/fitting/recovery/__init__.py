@@ -1,0 +1,1 @@
+"""What follows a failed first attempt: dependent columns, separation and boundaries."""

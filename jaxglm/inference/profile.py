@@ -1,0 +1,156 @@
+"""The profile likelihood of one parameter, and the intervals that it gives."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ..backend.linalg import epsilon
+from ..backend.warning import warn_caller
+from ..problem.information import Information
+from ..problem.objective import Objective
+from ..status import FitWarning, Status
+from . import needs
+from .distributions import critical_value
+from .naming import flat_names, position_of
+from .refit import Minimum, Problem, minimise, problem_of, whitening
+
+if TYPE_CHECKING:
+    from ..api.result import Fit
+
+_HALVINGS = 3  # of a stride that leaves the model's domain
+_DOUBLINGS = 40
+
+
+class Profile(NamedTuple):
+    """A parameter held at each of `values`, with all the others fitted again.
+
+    `signed_root` squared is the rise in −2 log-likelihood, over the dispersion.
+    """
+
+    name: str
+    values: np.ndarray
+    signed_root: np.ndarray
+    estimate: float
+
+
+def profile(fit: "Fit", name: str | int, level: float, points: int, X: Any) -> Profile:
+    """See `Fit.profile`."""
+    position, cut = position_of(fit, name), critical_value(level, None, None)
+    if not isinstance(points, int) or points < 2:
+        raise ValueError(f"points must be a whole number of at least 2, not {points!r}")
+    with needs.record(fit, "a profile").precision.scope():
+        problem, root = _prepared(fit, X)
+        if not np.asarray(problem.free)[position]:
+            raise ValueError(f"{name!r} has no profile: it is aliased, so it was not estimated")
+        path = _Path(fit, problem, root, position)
+        ends = np.array([path.crossing(-cut), path.crossing(cut)])
+        first, last = np.where(np.isfinite(ends), ends, [-3 * cut, 3 * cut])
+        strides = np.linspace(first, last, points)
+        heights = np.array([path.height(stride) for stride in strides])
+    return Profile(flat_names(fit)[position], path.value(strides), heights, path.value(0.0))
+
+
+def profile_intervals(fit: "Fit", level: float, X: Any, extras: bool) -> Any:
+    """Both ends for each flat parameter: the extras, or else the coefficients. Others are NaN."""
+    cut, precision = critical_value(level, None, None), needs.record(fit, "a profile").precision
+    with precision.scope():
+        problem, root = _prepared(fit, X)
+        ends = np.full((2, len(root)), np.nan, precision.dtype)
+        is_extra = np.arange(len(root)) >= problem.objective.terms.basis.n_coefs
+        for position in np.flatnonzero(np.asarray(problem.free) & (is_extra == extras)).tolist():
+            path = _Path(fit, problem, root, position)
+            ends[:, position] = path.value(np.array([path.crossing(-cut), path.crossing(cut)]))
+            if np.isnan(ends[:, position]).any():
+                warn_caller(
+                    f"the profile of {flat_names(fit)[position]} could not be followed to one end "
+                    "of its interval, which is NaN: it may meet the edge of the model's domain",
+                    FitWarning,
+                )
+        return precision.deliver(jnp.asarray(ends))
+
+
+def _prepared(fit: "Fit", X: Any) -> tuple[Problem, Array]:
+    needs.maximum_likelihood(fit, "a profile")
+    if fit.status != Status.CONVERGED:
+        raise ValueError(
+            f"a profile starts from a finite, interior optimum, but this fit is {fit.status.name}"
+        )
+    problem = problem_of(fit, X)
+    observed = Information(fit.kind, expected=False)
+    return problem, whitening(problem.objective, problem.point, problem.free, observed)[0]
+
+
+class _Path:
+    """The restricted fits along one parameter. A *stride* is a distance in standard errors."""
+
+    def __init__(self, fit: "Fit", problem: Problem, root: Array, position: int) -> None:
+        self.objective, self.dispersion = (
+            problem.objective,
+            float(needs.dispersion(fit, "a profile")),
+        )
+        self.tolerance = epsilon(root) ** 0.5
+        direction, self.frame, error = _split(problem.objective, root, position)
+        self.direction = np.asarray(direction) * self.dispersion**0.5
+        self.error = float(error) * self.dispersion**0.5
+        self.estimate = float(np.asarray(fit.estimate.finite)[position])
+        self.solved = {0.0: self._minimum(np.asarray(problem.point))}
+        needs.digits(fit, self.solved[0.0].nll, "a profile")
+
+    def value(self, stride: Any) -> Any:
+        return self.estimate + stride * self.error
+
+    def height(self, stride: float, halvings: int = _HALVINGS) -> float:
+        """The signed root at a stride, or NaN if no restricted fit is found there."""
+        while stride not in self.solved:
+            nearest = min(self.solved, key=lambda known: abs(known - stride))
+            start = self.solved[nearest].point + float(stride - nearest) * self.direction
+            minimum = self._minimum(start)
+            if minimum.found:
+                self.solved[stride] = minimum
+                break
+            halvings -= 1
+            if halvings < 0 or np.isnan(self.height((nearest + stride) / 2, 0)):
+                return np.nan
+        rise = 2 * float(self.solved[stride].nll - self.solved[0.0].nll) / self.dispersion
+        return np.sign(stride) * max(rise, 0) ** 0.5
+
+    def crossing(self, cut: float) -> float:
+        """The stride at which the height is `cut`: infinite if it levels off first, else NaN."""
+        from scipy.optimize import brentq
+
+        near, far, wall = 0.0, 1.1 * cut, np.inf * cut
+        for _ in range(_DOUBLINGS):
+            height = self.height(far)
+            if abs(height) >= abs(cut):
+                try:
+                    return brentq(self._miss, near, far, (cut,), xtol=self.tolerance)
+                except ValueError:  # a fit between the two failed
+                    return np.nan
+            if np.isnan(height):
+                wall = far
+            elif np.isinf(wall) and abs(height) - abs(self.height(near)) < self.tolerance:
+                return wall
+            else:
+                near = far
+            far = 2 * near if np.isinf(wall) else (near + wall) / 2
+        return wall if np.isinf(wall) else np.nan
+
+    def _minimum(self, start: np.ndarray) -> Minimum:
+        return jax.device_get(minimise(self.objective, start, self.frame, self.dispersion))
+
+    def _miss(self, stride: float, cut: float) -> float:
+        return self.height(stride) - cut
+
+
+@jax.jit
+def _split(objective: Objective, root: Array, position: int) -> tuple[Array, Array, Array]:
+    """The direction in which a parameter rises by its standard error, a frame of those that
+    leave it unchanged, and that error."""
+    loadings = jax.vmap(objective.terms.basis.to_user, 1)(root)[:, position]
+    error = jnp.linalg.norm(loadings)
+    direction = root @ loadings / error
+    others = root - jnp.outer(direction, loadings / error)
+    return direction, others.at[:, jnp.argmax(jnp.abs(loadings))].set(0), error

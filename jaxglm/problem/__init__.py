@@ -1,0 +1,1 @@
+"""What a fit minimises: the parameters, their scaling, the penalties and the objective."""
