@@ -122,7 +122,7 @@ def _known_function(body: Any, values: list[np.ndarray]) -> list[np.ndarray] | N
     """A function of JAX or of `special` by its definition. A user's namesake is not one."""
     info = getattr(body, "jaxpr", body).debug_info
     source, name = Path(info.func_filename or ""), info.func_name
-    is_ours = source == Path(special.__file__)
+    is_ours = source.parent == Path(special.__file__).parent
     if is_ours and name == "log_softmax":
         return [log_softmax(*values)]
     if name in FUNCTIONS and (is_ours or source.is_relative_to(_JAX)):

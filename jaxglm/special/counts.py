@@ -1,0 +1,141 @@
+"""Log probabilities of counts, whose terms would cancel if an NLL added them up.
+
+Here μ = e^η is the mean. For the negative binomial, θ = eᵗ and p = 1 − q = μ/(μ + θ).
+"""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from .gamma import digamma_excess, stirling_rise, stirling_rise_slope
+from .growth import SMALL, a_share, inverse_sum, log1p_shortfall, log_growth, x_share
+from .links import sigmoids, softpluses
+from .stirling import stirling_error
+from .tools import floats, with_partials
+
+_STIRLING_ERROR_AT_ONE = 1 - math.log(2 * math.pi) / 2
+_LOG_HUGE_MEAN = 30.0  # beyond it, e^−μ is nothing beside any other chance
+
+
+@with_partials(
+    lambda eta, t: _damped_mean(eta, t) * sigmoids(eta - t)[1],
+    lambda eta, t: _damped_mean(eta, t) * sigmoids(eta - t)[0],
+)
+def _damped_mean(eta: Array, t: Array) -> Array:
+    """μq = θp, which is finite if either of μ and θ is."""
+    return jnp.exp(jnp.minimum(eta, t)) * jnp.maximum(*sigmoids(eta - t))
+
+
+@jax.jit
+def _residual(y: Array, eta: Array, t: Array) -> Array:
+    """(y − μ)q, which is θd for d = (θ + y)/(θ + μ) − 1."""
+    return y * sigmoids(eta - t)[1] - _damped_mean(eta, t)
+
+
+def _log_ratio(y: Array, eta: Array, t: Array) -> Array:
+    """log(1 + d)."""
+    return log_growth(y, t) - softpluses(eta - t)[0]
+
+
+def _is_near(y: Array, eta: Array, t: Array) -> Array:
+    """Whether d is so small that log(1 + d) − d needs a series."""
+    return abs(_log_ratio(y, eta, t)) < SMALL
+
+
+def _scaled_log_ratio_slope(y: Array, eta: Array, t: Array) -> Array:
+    residual = _residual(y, eta, t)
+    near = _shortfall(y, eta, t) + residual * x_share(y, t)
+    far = _scaled_log_ratio(y, eta, t) - residual * a_share(y, t)
+    return jnp.where(_is_near(y, eta, t), near, far)
+
+
+@with_partials(
+    lambda y, eta, t: a_share(y, t),
+    lambda y, eta, t: -_damped_mean(eta, t),
+    _scaled_log_ratio_slope,
+)
+def _scaled_log_ratio(y: Array, eta: Array, t: Array) -> Array:
+    """θ log(1 + d)."""
+    near = _shortfall(y, eta, t) + _residual(y, eta, t)
+    return jnp.where(_is_near(y, eta, t), near, jnp.exp(t) * _log_ratio(y, eta, t))
+
+
+@with_partials(
+    lambda y, eta, t: -_residual(y, eta, t) * inverse_sum(y, t),
+    lambda y, eta, t: _residual(y, eta, t) * sigmoids(eta - t)[0],
+    lambda y, eta, t: (
+        _scaled_log_ratio_slope(y, eta, t) - _residual(y, eta, t) * sigmoids(eta - t)[0]
+    ),
+)
+def _shortfall(y: Array, eta: Array, t: Array) -> Array:
+    """θ (log(1 + d) − d)."""
+    (p, q), theta, residual = sigmoids(eta - t), jnp.exp(t), _residual(y, eta, t)
+    near = residual * log1p_shortfall(y * q / theta - p)
+    return jnp.where(_is_near(y, eta, t), near, theta * _log_ratio(y, eta, t) - residual)
+
+
+@with_partials(
+    lambda y, eta, t: inverse_sum(y, t) - 1 / (y + 1),
+    lambda y, eta, t: sigmoids(eta - t)[1],
+    lambda y, eta, t: -_residual(y, eta, t) * inverse_sum(y, t),
+)
+def _log_rate(y: Array, eta: Array, t: Array) -> Array:
+    """log(p (y + θ)/(y + 1)), which is the log of P(y + 1)/P(y)."""
+    theta = jnp.exp(t)
+    large_y = jnp.log1p((theta - 1) / (y + 1)) - softpluses(eta - t)[1]
+    small_y = eta + _log_ratio(y, eta, t) - jnp.log1p(y)
+    return jnp.where(y > theta + 1, large_y, small_y)
+
+
+@with_partials(
+    lambda y, eta, t: (
+        _log_rate(y, eta, t) + digamma_excess(y, t) - digamma_excess(y, jnp.zeros_like(y))
+    ),
+    _residual,
+    lambda y, eta, t: _shortfall(y, eta, t) + stirling_rise_slope(y, t),
+)
+def _log_negative_binomial(y: Array, eta: Array, t: Array) -> Array:
+    log_next = jnp.log1p(y)
+    factorial = stirling_error(0)(log_next) - _STIRLING_ERROR_AT_ONE + log_next / 2
+    rest = y * _log_rate(y, eta, t) + stirling_rise(y, t) - factorial
+    # At y = 0 the rest is only rounding error, which would hide a tiny μ.
+    return _scaled_log_ratio(y, eta, t) + jnp.where(y == 0, 0, rest)
+
+
+@jax.jit
+def log_negative_binomial(y: ArrayLike, log_mu: ArrayLike, log_theta: ArrayLike) -> Array:
+    """log of Γ(y + θ)/(Γ(θ) y!) · (μ/(μ + θ))ʸ · (θ/(μ + θ))^θ, Poisson's as θ grows."""
+    return _log_negative_binomial(*floats(y, log_mu, log_theta))
+
+
+def _inflation_gain_by_mu(mu: Array, logit: Array) -> Array:
+    inflated, sampled = sigmoids(logit + mu)
+    return inflated * sampled
+
+
+@with_partials(
+    _inflation_gain_by_mu,
+    lambda mu, logit: _inflation_gain(mu, logit) * (sigmoids(logit + mu)[1] - sigmoids(logit)[0]),
+)
+def _inflation_gain(mu: Array, logit: Array) -> Array:
+    """σ(logit + μ) − σ(logit): how much likelier a 0 makes it that the row is inflated."""
+    return -jnp.expm1(-mu) * sigmoids(logit + mu)[0] * sigmoids(logit)[1]
+
+
+@with_partials(lambda mu, logit: -sigmoids(logit + mu)[1], _inflation_gain)
+def _log_inflated_zero(mu: Array, logit: Array) -> Array:
+    positive = -jnp.expm1(-mu) * sigmoids(logit)[1]  # the chance of y > 0
+    likely = positive < 0.5
+    logarithm = jnp.log1p(jnp.where(likely, -positive, jnp.exp(-abs(logit + mu))))
+    return logarithm + jnp.where(likely, 0, jnp.maximum(logit, -mu) - softpluses(logit)[0])
+
+
+@jax.jit
+def log_inflated_zero(log_mu: ArrayLike, logit: ArrayLike) -> Array:
+    """log(π + (1 − π) e^−μ) with π = σ(logit): the chance of 0 in a zero-inflated Poisson."""
+    log_mu, logit = floats(log_mu, logit)
+    mu = jnp.exp(jnp.where(log_mu > _LOG_HUGE_MEAN, _LOG_HUGE_MEAN, log_mu))
+    return _log_inflated_zero(mu, logit)

@@ -1,0 +1,62 @@
+"""What the special functions are built with.
+
+The time to compile them follows the number of loops that XLA makes, each about 15 ms. It makes
+one for each division, exp or log that several outputs read, and copies cheaper operations into
+every reader. So a long formula here ends in a division, and shares no division inside it.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import reduce
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.custom_derivatives import SymbolicZero
+from jax.typing import ArrayLike
+
+Function = Callable[..., Array]
+
+
+def floats(*values: ArrayLike) -> list[Array]:
+    """The values as arrays of one float type."""
+    dtype = jnp.result_type(float, *values)
+    return [jnp.asarray(value, dtype) for value in values]
+
+
+def total(terms: Sequence[Array]) -> Array:
+    """The sum of the terms, without the 0 that `sum` starts from."""
+    return reduce(operator.add, terms)
+
+
+def polynomial(x: Array, coefficients: Sequence[float]) -> Array:
+    """c₀ + c₁x + c₂x² + …, with the coefficients as literals."""
+    result = coefficients[-1] * x
+    for coefficient in coefficients[-2:0:-1]:
+        result = (result + coefficient) * x
+    return result + coefficients[0]
+
+
+def with_partials(*partials: Function) -> Callable[[Function], Function]:
+    """Give a function its partial derivatives, one for each argument and with its signature.
+
+    JAX then never differentiates the body, where an idle branch may overflow or be NaN. It does
+    differentiate the partials, for higher orders. One is traced only if its argument varies.
+    """
+
+    def decorate(body: Function) -> Function:
+        function = jax.custom_jvp(jax.jit(body))  # jit, so that all its callers share one trace
+
+        def rule(args: Sequence[Array], tangents: Sequence[Array]) -> tuple[Array, Array]:
+            value = function(*args)
+            changes = [
+                partial(*args) * tangent
+                for partial, tangent in zip(partials, tangents, strict=True)
+                if not isinstance(tangent, SymbolicZero)
+            ]
+            return value, jnp.broadcast_to(total(changes), value.shape)
+
+        function.defjvp(rule, symbolic_zeros=True)
+        return function
+
+    return decorate
