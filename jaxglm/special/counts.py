@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from .gamma import digamma_excess, stirling_rise, stirling_rise_slope
+from .gamma import remainder_slope, remainder_rise
 from .growth import SMALL, a_share, inverse_sum, log1p_shortfall, log_growth, x_share
 from .links import sigmoids, softpluses
 from .stirling import stirling_error
@@ -72,9 +72,10 @@ def _scaled_log_ratio(y: Array, eta: Array, t: Array) -> Array:
 )
 def _shortfall(y: Array, eta: Array, t: Array) -> Array:
     """θ (log(1 + d) − d)."""
-    (p, q), theta, residual = sigmoids(eta - t), jnp.exp(t), _residual(y, eta, t)
-    near = residual * log1p_shortfall(y * q / theta - p)
-    return jnp.where(_is_near(y, eta, t), near, theta * _log_ratio(y, eta, t) - residual)
+    residual = _residual(y, eta, t)
+    fall = -residual * inverse_sum(y, t)  # 1/(1 + d) − 1
+    near = residual * (a_share(y, t) * log1p_shortfall(fall) + fall)
+    return jnp.where(_is_near(y, eta, t), near, jnp.exp(t) * _log_ratio(y, eta, t) - residual)
 
 
 @with_partials(
@@ -86,21 +87,21 @@ def _log_rate(y: Array, eta: Array, t: Array) -> Array:
     """log(p (y + θ)/(y + 1)), which is the log of P(y + 1)/P(y)."""
     theta = jnp.exp(t)
     large_y = jnp.log1p((theta - 1) / (y + 1)) - softpluses(eta - t)[1]
-    small_y = eta + _log_ratio(y, eta, t) - jnp.log1p(y)
+    small_y = eta + _log_ratio(y, eta, t) - jnp.log(y + 1)
     return jnp.where(y > theta + 1, large_y, small_y)
 
 
 @with_partials(
     lambda y, eta, t: (
-        _log_rate(y, eta, t) + digamma_excess(y, t) - digamma_excess(y, jnp.zeros_like(y))
+        _log_rate(y, eta, t) + remainder_slope(y, t) - remainder_slope(y, jnp.zeros_like(y))
     ),
     _residual,
-    lambda y, eta, t: _shortfall(y, eta, t) + stirling_rise_slope(y, t),
+    lambda y, eta, t: _shortfall(y, eta, t) + remainder_rise(1)(y, t),
 )
 def _log_negative_binomial(y: Array, eta: Array, t: Array) -> Array:
-    log_next = jnp.log1p(y)
-    factorial = stirling_error(0)(log_next) - _STIRLING_ERROR_AT_ONE + log_next / 2
-    rest = y * _log_rate(y, eta, t) + stirling_rise(y, t) - factorial
+    log_next = jnp.log(y + 1)
+    factorial = stirling_error(0, y + 1, log_next) - _STIRLING_ERROR_AT_ONE + log_next / 2
+    rest = y * _log_rate(y, eta, t) + remainder_rise(0)(y, t) - factorial
     # At y = 0 the rest is only rounding error, which would hide a tiny μ.
     return _scaled_log_ratio(y, eta, t) + jnp.where(y == 0, 0, rest)
 

@@ -1,6 +1,11 @@
-"""Logarithms of the gamma function, in terms of S, the error of Stirling's formula."""
+"""Logarithms of the gamma function, in terms of its remainder R(z) = log Γ(z) − z log z + z.
+
+R is the error of Stirling's formula plus ½ log(2π/z). A function of n here makes the nth member
+of a family. The rule of each member calls the next, so derivatives of every order exist.
+"""
 
 import math
+from functools import cache
 
 import jax
 import jax.numpy as jnp
@@ -9,32 +14,55 @@ from jax.typing import ArrayLike
 
 from .growth import a_share, inverse_sum, log_growth, scaled_shortfall, x_share
 from .stirling import stirling_error
-from .tools import floats, with_partials
+from .tools import Function, floats, kept, with_partials
 
 
-def digamma_excess(x: Array, t: Array) -> Array:
-    """ψ(z) − log z at z = eᵗ + x, where ψ is the slope of log Γ."""
-    return (stirling_error(1)(t + log_growth(x, t)) - 0.5) * inverse_sum(x, t)
+def _half_log(n: int) -> float:
+    """zⁿ times the nth derivative of −½ log z, for n ≥ 1."""
+    return (-1) ** n * math.factorial(n - 1) / 2
 
 
-def stirling_rise(x: Array, t: Array) -> Array:
-    """S(a + x) − S(a) − ½ log(1 + x/a) for a = eᵗ: the small part of log Γ(a + x) − log Γ(a)."""
-    growth = log_growth(x, t)
-    return stirling_error(0)(t + growth) - stirling_error(0)(t) - growth / 2
+@cache
+def _remainder(n: int) -> Function:
+    """zⁿ R⁽ⁿ⁾(z) as a function of log z, for n ≥ 1."""
+
+    @with_partials(lambda log_z: n * member(log_z) + _remainder(n + 1)(log_z))
+    def member(log_z: Array) -> Array:
+        return kept(stirling_error(n, jnp.exp(log_z), log_z) + _half_log(n))
+
+    return member
 
 
-def stirling_rise_slope(x: Array, t: Array) -> Array:
-    """The slope of `stirling_rise` in t."""
-    slope = stirling_error(1)
-    return a_share(x, t) * slope(t + log_growth(x, t)) - slope(t) + x_share(x, t) / 2
+def remainder_slope(x: Array, t: Array, n: int = 0) -> Array:
+    """aⁿ R⁽ⁿ⁺¹⁾(a + x) for a = eᵗ."""
+    return a_share(x, t) ** n * inverse_sum(x, t) * _remainder(n + 1)(t + log_growth(x, t))
+
+
+@cache
+def remainder_rise(n: int) -> Function:
+    """aⁿ (R⁽ⁿ⁾(a + x) − R⁽ⁿ⁾(a)) as a function of x and t = log a."""
+
+    @with_partials(
+        lambda x, t: remainder_slope(x, t, n),
+        lambda x, t: n * member(x, t) + remainder_rise(n + 1)(x, t),
+    )
+    def member(x: Array, t: Array) -> Array:
+        a, share, growth = jnp.exp(t), a_share(x, t), log_growth(x, t)
+        errors = share**n * stirling_error(n, a + x, t + growth) - stirling_error(n, a, t)
+        if n == 0:
+            return errors - growth / 2
+        # shareⁿ − 1, factored so that it keeps its digits as the share nears 1.
+        return kept(errors - _half_log(n) * x_share(x, t) * sum(share**k for k in range(n)))
+
+    return member
 
 
 @with_partials(
-    lambda x, t: log_growth(x, t) + digamma_excess(x, t),
-    lambda x, t: scaled_shortfall(x, t) + stirling_rise_slope(x, t),
+    lambda x, t: log_growth(x, t) + remainder_slope(x, t),
+    lambda x, t: scaled_shortfall(x, t) + remainder_rise(1)(x, t),
 )
 def _log_gamma_ratio(x: Array, t: Array) -> Array:
-    return scaled_shortfall(x, t) + x * log_growth(x, t) + stirling_rise(x, t)
+    return scaled_shortfall(x, t) + x * log_growth(x, t) + remainder_rise(0)(x, t)
 
 
 @jax.jit
@@ -43,20 +71,24 @@ def log_gamma_ratio(x: ArrayLike, log_a: ArrayLike) -> Array:
     return _log_gamma_ratio(*floats(x, log_a))
 
 
-def _log_factorial_slope(x: Array) -> Array:
-    zero = jnp.zeros_like(x)
-    return log_growth(x, zero) + digamma_excess(x, zero)
+@cache
+def _log_gamma(n: int) -> Function:
+    """The nth derivative of log Γ."""
 
+    @with_partials(lambda z: _log_gamma(n + 1)(z))
+    def member(z: Array) -> Array:
+        log_z = jnp.log(z)
+        error = stirling_error(n, z, log_z)
+        if n == 0:
+            return (z - 0.5) * log_z - z + math.log(2 * math.pi) / 2 + error
+        leading = log_z if n == 1 else (-1) ** n * math.factorial(n - 2) / z ** (n - 1)
+        return kept(leading + (error + _half_log(n)) / z**n)
 
-@with_partials(_log_factorial_slope)
-def _log_factorial(x: Array) -> Array:
-    """log Γ(1 + x)."""
-    log_z = log_growth(x, jnp.zeros_like(x))
-    return (x + 0.5) * log_z - x + (math.log(2 * math.pi) / 2 - 1) + stirling_error(0)(log_z)
+    return member
 
 
 @jax.jit
 def gammaln_exp(x: ArrayLike) -> Array:
     """log Γ(eˣ)."""
     (x,) = floats(x)
-    return _log_factorial(jnp.exp(x)) - x
+    return _log_gamma(0)(1 + jnp.exp(x)) - x  # the pole at 0 is taken out, as it would cancel

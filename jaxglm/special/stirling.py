@@ -4,62 +4,50 @@ S is small and smooth. In its terms, the large parts of several log Γ cancel on
 """
 
 import math
-from functools import cache
+from functools import partial
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
-from .tools import Function, total, with_partials
+from .tools import total
 
-# S(z) = 1/(12z) − 1/(360z³) + …, by the power of 1/z.
-_SERIES = {1: 1 / 12, 3: -1 / 360, 5: 1 / 1260, 7: -1 / 1680, 9: 1 / 1188}
-_SERIES |= {11: -691 / 360360, 13: 1 / 156}
-# From here on the series is exact in float64. A smaller z is moved up by as much.
+# S(z) = 1/(12z) − 1/(360z³) + 1/(1260z⁵) − …
+_SERIES = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
+# From this z on, the series is exact in float64. A smaller z is moved up by as much.
 _SHIFT = 10
 
 
-@cache
-def stirling_error(order: int) -> Function:
-    """zⁿ times the nth derivative of S at z, for n = `order`, as a function of log z."""
-
-    def slope(log_z: Array) -> Array:
-        following = stirling_error(order + 1)(log_z)
-        return following + order * scaled_derivative(log_z) if order else following
-
-    @with_partials(slope)
-    def scaled_derivative(log_z: Array) -> Array:
-        z = jnp.exp(log_z)
-        small = z < _SHIFT
-        shifted = jnp.where(small, z + _SHIFT, z)
-        series = _series(order, shifted)
-        moved = series * (z / shifted) ** order + shifted * _shift_change(order, z, log_z)
-        return jnp.where(small, moved, series) / shifted
-
-    return scaled_derivative
+@partial(jax.jit, static_argnums=0)
+def stirling_error(n: int, z: Array, log_z: Array) -> Array:
+    """zⁿ times the nth derivative of S. It is not to be differentiated: ask for n + 1."""
+    small = z < _SHIFT
+    series = _series(n, jnp.where(small, z + _SHIFT, z))
+    return jnp.where(small, _shifted_down(n, z, log_z, series), series)
 
 
-def _series(order: int, z: Array) -> Array:
-    """zⁿ⁺¹ times the nth derivative of the series."""
-    terms = [(-1) ** order * math.perm(power + order - 1, order) * c for power, c in _SERIES.items()]
+def _series(n: int, z: Array) -> Array:
+    """zⁿ times the nth derivative of the series."""
+    first, *rest = [(-1) ** n * math.perm(2 * k + n, n) * c for k, c in enumerate(_SERIES)]
     square = z * z
-    result = terms.pop() / square
-    while len(terms) > 1:
-        result = (result + terms.pop()) / square  # a shared 1/z² would cost a loop
-    return result + terms.pop()
+    tail = rest.pop() / square  # every n would share a 1/z²
+    while rest:
+        tail = (tail + rest.pop()) / square
+    return first / z + tail / z
 
 
-def _shift_change(order: int, z: Array, log_z: Array) -> Array:
-    """zⁿ times the nth derivative of S(z) − S(z + 10).
+def _shifted_down(n: int, z: Array, log_z: Array, at_end: Array) -> Array:
+    """`stirling_error` at z, from its value at z + 10.
 
-    That difference is the error of the trapezoid rule for ∫ log, from z in ten unit steps.
+    S(z) − S(z + 10) is the error of the trapezoid rule for ∫ log, from z in ten unit steps.
     """
-    end = z + _SHIFT
-    inner = [z + step for step in range(1, _SHIFT)]
-    if order == 0:
+    inner, end = [z + step for step in range(1, _SHIFT)], z + _SHIFT
+    if n == 0:
+        log_ratio = jnp.log(1 + z / _SHIFT) + math.log(_SHIFT) - log_z
         product = math.prod(inner) / end ** (_SHIFT - 1)
-        return (z + 0.5) * (jnp.log(end) - log_z) - _SHIFT - jnp.log(product)
-    trapezoid = total([(z / point) ** order for point in inner]) + (1 + (z / end) ** order) / 2
-    if order == 1:
-        return z * (jnp.log(end) - log_z) - trapezoid
-    integral = z * (1 - (z / end) ** (order - 1)) / (order - 1)
-    return (-1) ** order * math.factorial(order - 1) * (trapezoid - integral)
+        return at_end + (z + 0.5) * log_ratio - _SHIFT - jnp.log(product)
+    factor, reciprocals = (-1) ** n * math.factorial(n - 1), total([1 / x**n for x in inner])
+    # The end points of the trapezoid rule, less the integral, gathered by end point.
+    lower = 0.5 - z * (jnp.log(end) - log_z if n == 1 else 1 / (n - 1))
+    upper = 0.5 if n == 1 else 0.5 + end / (n - 1)
+    return factor * lower + z**n * (factor * reciprocals + (factor * upper + at_end) / end**n)

@@ -1,8 +1,8 @@
 """What the special functions are built with.
 
-The time to compile them follows the number of loops that XLA makes, each about 15 ms. It makes
-one for each division, exp or log that several outputs read, and copies cheaper operations into
-every reader. So a long formula here ends in a division, and shares no division inside it.
+On a CPU, XLA gives a loop to each division, exp or log that several outputs share, and a loop
+takes about 12 ms to compile. It copies cheaper operations into every reader. So a long formula
+here shares no division with another, and ends in a division or in `kept`.
 """
 
 import operator
@@ -60,3 +60,8 @@ def with_partials(*partials: Function) -> Callable[[Function], Function]:
         return function
 
     return decorate
+
+
+def kept(value: Array) -> Array:
+    """The value, which XLA will compute once and not copy into each of its readers."""
+    return value / jnp.where(value == value, 1, value)  # XLA would drop a literal 1
