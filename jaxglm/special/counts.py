@@ -14,7 +14,7 @@ from .gamma import remainder_slope, remainder_rise
 from .growth import SMALL, a_share, inverse_sum, log1p_shortfall, log_growth, x_share
 from .links import sigmoids, softpluses
 from .stirling import stirling_error
-from .tools import floats, with_partials
+from .tools import floats, kept, with_partials
 
 _STIRLING_ERROR_AT_ONE = 1 - math.log(2 * math.pi) / 2
 _LOG_HUGE_MEAN = 30.0  # beyond it, e^−μ is nothing beside any other chance
@@ -35,17 +35,34 @@ def _residual(y: Array, eta: Array, t: Array) -> Array:
     return y * sigmoids(eta - t)[1] - _damped_mean(eta, t)
 
 
+@jax.jit
 def _log_ratio(y: Array, eta: Array, t: Array) -> Array:
     """log(1 + d)."""
     return log_growth(y, t) - softpluses(eta - t)[0]
 
 
+@jax.jit
 def _is_near(y: Array, eta: Array, t: Array) -> Array:
     """Whether d is so small that log(1 + d) − d needs a series."""
     return abs(_log_ratio(y, eta, t)) < SMALL
 
 
+@jax.jit
+def _series(y: Array, eta: Array, t: Array) -> Array:
+    """log(1 + d)/d − 1 for a small d."""
+    p, q = sigmoids(eta - t)
+    inverse = jnp.exp(-jnp.maximum(eta, t)) * jnp.maximum(p, q)  # 1/(θ + μ)
+    return kept(log1p_shortfall(y * inverse - p))
+
+
+def _share_gap(y: Array, eta: Array, t: Array) -> Array:
+    """θ/(θ + y) − q, from whichever shares are the smaller."""
+    p, q = sigmoids(eta - t)
+    return jnp.where(p > q, a_share(y, t) - q, p - x_share(y, t))
+
+
 def _scaled_log_ratio_slope(y: Array, eta: Array, t: Array) -> Array:
+    """The slope in t of θ log(1 + d)."""
     residual = _residual(y, eta, t)
     near = _shortfall(y, eta, t) + residual * x_share(y, t)
     far = _scaled_log_ratio(y, eta, t) - residual * a_share(y, t)
@@ -59,29 +76,31 @@ def _scaled_log_ratio_slope(y: Array, eta: Array, t: Array) -> Array:
 )
 def _scaled_log_ratio(y: Array, eta: Array, t: Array) -> Array:
     """θ log(1 + d)."""
-    near = _shortfall(y, eta, t) + _residual(y, eta, t)
+    near = _residual(y, eta, t) * (1 + _series(y, eta, t))
     return jnp.where(_is_near(y, eta, t), near, jnp.exp(t) * _log_ratio(y, eta, t))
 
 
+def _residual_slope(y: Array, eta: Array, t: Array) -> Array:
+    """The slope in t of θd."""
+    return _residual(y, eta, t) * sigmoids(eta - t)[0]
+
+
 @with_partials(
-    lambda y, eta, t: -_residual(y, eta, t) * inverse_sum(y, t),
-    lambda y, eta, t: _residual(y, eta, t) * sigmoids(eta - t)[0],
-    lambda y, eta, t: (
-        _scaled_log_ratio_slope(y, eta, t) - _residual(y, eta, t) * sigmoids(eta - t)[0]
-    ),
+    _share_gap,
+    _residual_slope,
+    lambda y, eta, t: _scaled_log_ratio_slope(y, eta, t) - _residual_slope(y, eta, t),
 )
 def _shortfall(y: Array, eta: Array, t: Array) -> Array:
     """θ (log(1 + d) − d)."""
     residual = _residual(y, eta, t)
-    fall = -residual * inverse_sum(y, t)  # 1/(1 + d) − 1
-    near = residual * (a_share(y, t) * log1p_shortfall(fall) + fall)
-    return jnp.where(_is_near(y, eta, t), near, jnp.exp(t) * _log_ratio(y, eta, t) - residual)
+    far = _scaled_log_ratio(y, eta, t) - residual
+    return jnp.where(_is_near(y, eta, t), residual * _series(y, eta, t), far)
 
 
 @with_partials(
-    lambda y, eta, t: inverse_sum(y, t) - 1 / (y + 1),
+    lambda y, eta, t: (inverse_sum(y, t) - a_share(y, t)) / (y + 1),
     lambda y, eta, t: sigmoids(eta - t)[1],
-    lambda y, eta, t: -_residual(y, eta, t) * inverse_sum(y, t),
+    _share_gap,
 )
 def _log_rate(y: Array, eta: Array, t: Array) -> Array:
     """log(p (y + θ)/(y + 1)), which is the log of P(y + 1)/P(y)."""

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from .tools import floats, polynomial, with_partials
+from .tools import floats, kept, polynomial, with_partials
 
 SMALL = 0.03  # the ratio below which the 12 terms of `log1p_shortfall` are exact in float64
 
@@ -16,7 +16,7 @@ def log1p_shortfall(r: Array) -> Array:
 
 
 @with_partials(
-    lambda x, t: -(inverse_sum(x, t) ** 2),
+    lambda x, t: (-inverse_sum(x, t), inverse_sum(x, t)),
     lambda x, t: -inverse_sum(x, t) * a_share(x, t),
 )
 def inverse_sum(x: Array, t: Array) -> Array:
@@ -47,8 +47,7 @@ def a_share(x: Array, t: Array) -> Array:
 def log_growth(x: Array, t: Array) -> Array:
     """log(1 + x/a)."""
     ratio = x / jnp.exp(t)
-    overflows = ratio == jnp.inf
-    return jnp.log1p(jnp.where(overflows, x - 1, ratio)) - jnp.where(overflows, t, 0)
+    return kept(jnp.where(ratio == jnp.inf, jnp.log(x) - t, jnp.log1p(ratio)))
 
 
 @with_partials(
@@ -59,7 +58,7 @@ def _scaled_slope(x: Array, t: Array) -> Array:
     """The slope in t of a log(1 + x/a)."""
     share = x_share(x, t)
     series = x * a_share(x, t) * log1p_shortfall(-share)
-    return jnp.where(abs(share) < SMALL, series, jnp.exp(t) * (log_growth(x, t) - share))
+    return kept(jnp.where(abs(share) < SMALL, series, jnp.exp(t) * (log_growth(x, t) - share)))
 
 
 @with_partials(lambda x, t: -x_share(x, t), _scaled_slope)
@@ -72,7 +71,8 @@ def scaled_shortfall(x: Array, t: Array) -> Array:
 
 @with_partials(a_share, _scaled_slope)
 def _scaled_log1p(x: Array, t: Array) -> Array:
-    return _scaled_slope(x, t) + x * a_share(x, t)
+    series = _scaled_slope(x, t) + x * a_share(x, t)
+    return jnp.where(abs(x_share(x, t)) < SMALL, series, jnp.exp(t) * log_growth(x, t))
 
 
 @jax.jit

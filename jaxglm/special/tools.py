@@ -5,6 +5,7 @@ takes about 12 ms to compile. It copies cheaper operations into every reader. So
 here shares no division with another, and ends in a division or in `kept`.
 """
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from functools import reduce
@@ -16,6 +17,7 @@ from jax.custom_derivatives import SymbolicZero
 from jax.typing import ArrayLike
 
 Function = Callable[..., Array]
+Factors = Array | tuple[Array, ...]
 
 
 def floats(*values: ArrayLike) -> list[Array]:
@@ -37,11 +39,12 @@ def polynomial(x: Array, coefficients: Sequence[float]) -> Array:
     return result + coefficients[0]
 
 
-def with_partials(*partials: Function) -> Callable[[Function], Function]:
+def with_partials(*partials: Callable[..., Factors]) -> Callable[[Function], Function]:
     """Give a function its partial derivatives, one for each argument and with its signature.
 
     JAX then never differentiates the body, where an idle branch may overflow or be NaN. It does
     differentiate the partials, for higher orders. One is traced only if its argument varies.
+    A partial that may overflow can give its factors, so that a tangent of 0 still gives 0.
     """
 
     def decorate(body: Function) -> Function:
@@ -50,7 +53,7 @@ def with_partials(*partials: Function) -> Callable[[Function], Function]:
         def rule(args: Sequence[Array], tangents: Sequence[Array]) -> tuple[Array, Array]:
             value = function(*args)
             changes = [
-                partial(*args) * tangent
+                math.prod(jax.tree.leaves(partial(*args)), start=tangent)
                 for partial, tangent in zip(partials, tangents, strict=True)
                 if not isinstance(tangent, SymbolicZero)
             ]
