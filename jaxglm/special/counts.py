@@ -1,6 +1,12 @@
 """Log probabilities of counts, whose terms would cancel if an NLL added them up.
 
-Here μ = e^η is the mean. For the negative binomial, θ = eᵗ and p = 1 − q = μ/(μ + θ).
+Here μ = e^η is the mean. For the negative binomial, θ = eᵗ, p = 1 − q = μ/(μ + θ) and
+d = (y − μ)/(θ + μ). With R, the remainder of log Γ, its log probability has the slopes
+
+    in η:  θd
+    in t:  θ (log(1 + d) − d) + θ (R'(θ + y) − R'(θ))
+
+whose terms stay as small as their sum, however large θ or y is.
 """
 
 import math
@@ -10,7 +16,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from .gamma import remainder_slope, remainder_rise
+from .gamma import remainder_rise, remainder_slope
 from .growth import SMALL, a_share, inverse_sum, log1p_shortfall, log_growth, x_share
 from .links import sigmoids, softpluses
 from .stirling import stirling_error
@@ -31,7 +37,7 @@ def _damped_mean(eta: Array, t: Array) -> Array:
 
 @jax.jit
 def _residual(y: Array, eta: Array, t: Array) -> Array:
-    """(y − μ)q, which is θd for d = (θ + y)/(θ + μ) − 1."""
+    """θd = (y − μ)q."""
     return y * sigmoids(eta - t)[1] - _damped_mean(eta, t)
 
 
@@ -118,6 +124,7 @@ def _log_rate(y: Array, eta: Array, t: Array) -> Array:
     lambda y, eta, t: _shortfall(y, eta, t) + remainder_rise(1)(y, t),
 )
 def _log_negative_binomial(y: Array, eta: Array, t: Array) -> Array:
+    # Each log Γ is written as z log z − z + R(z), and the large terms are gathered.
     log_next = jnp.log(y + 1)
     factorial = stirling_error(0, y + 1, log_next) - _STIRLING_ERROR_AT_ONE + log_next / 2
     rest = y * _log_rate(y, eta, t) + remainder_rise(0)(y, t) - factorial
@@ -131,13 +138,8 @@ def log_negative_binomial(y: ArrayLike, log_mu: ArrayLike, log_theta: ArrayLike)
     return _log_negative_binomial(*floats(y, log_mu, log_theta))
 
 
-def _inflation_gain_by_mu(mu: Array, logit: Array) -> Array:
-    inflated, sampled = sigmoids(logit + mu)
-    return inflated * sampled
-
-
 @with_partials(
-    _inflation_gain_by_mu,
+    lambda mu, logit: sigmoids(logit + mu)[0] * sigmoids(logit + mu)[1],
     lambda mu, logit: _inflation_gain(mu, logit) * (sigmoids(logit + mu)[1] - sigmoids(logit)[0]),
 )
 def _inflation_gain(mu: Array, logit: Array) -> Array:
@@ -149,6 +151,7 @@ def _inflation_gain(mu: Array, logit: Array) -> Array:
 def _log_inflated_zero(mu: Array, logit: Array) -> Array:
     positive = -jnp.expm1(-mu) * sigmoids(logit)[1]  # the chance of y > 0
     likely = positive < 0.5
+    # Otherwise the result is log(e^logit + e^−μ) − softplus(logit). One log1p serves both.
     logarithm = jnp.log1p(jnp.where(likely, -positive, jnp.exp(-abs(logit + mu))))
     return logarithm + jnp.where(likely, 0, jnp.maximum(logit, -mu) - softpluses(logit)[0])
 

@@ -58,7 +58,7 @@ def _scaled_slope(x: Array, t: Array) -> Array:
     """The slope in t of a log(1 + x/a)."""
     share = x_share(x, t)
     series = x * a_share(x, t) * log1p_shortfall(-share)
-    return kept(jnp.where(abs(share) < SMALL, series, jnp.exp(t) * (log_growth(x, t) - share)))
+    return jnp.where(abs(share) < SMALL, series, jnp.exp(t) * (log_growth(x, t) - share))
 
 
 @with_partials(lambda x, t: -x_share(x, t), _scaled_slope)

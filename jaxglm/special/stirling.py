@@ -33,7 +33,7 @@ def _series(n: int, z: Array) -> Array:
     tail = rest.pop() / square  # every n would share a 1/z²
     while rest:
         tail = (tail + rest.pop()) / square
-    return first / z + tail / z
+    return first / z + tail / z  # a last division with two readers would get its own loop
 
 
 def _shifted_down(n: int, z: Array, log_z: Array, at_end: Array) -> Array:

@@ -1,8 +1,8 @@
 """What the special functions are built with.
 
-On a CPU, XLA gives a loop to each division, exp or log that several outputs share, and a loop
+On a CPU, XLA gives a loop to each division, exp or log that has several readers, and a loop
 takes about 12 ms to compile. It copies cheaper operations into every reader. So a long formula
-here shares no division with another, and ends in a division or in `kept`.
+here reads each division once, and ends in a division or in `kept`.
 """
 
 import math

@@ -1,3 +1,5 @@
+import itertools
+
 import jax
 import jax.numpy as jnp
 import mpmath as mp
@@ -6,6 +8,7 @@ import pytest
 from exact import assert_close, by_jax, by_mpmath
 
 from jaxglm import special
+from jaxglm.special.tools import with_partials
 
 # Both sides of every switch between formulas are here.
 LINE = [-700, -100, -40, -17, -12.1, -11.9, -6.1, -5.9, -5.1, -4.9, -2.1, -1.9, -0.3, 0, 1e-9]
@@ -77,3 +80,96 @@ def test_each_function_shows_in_a_jaxpr_under_its_name():
             *[jnp.ones(2)] * fn.__wrapped__.__code__.co_argcount
         ).eqns
         assert call.params["name"] == name
+
+
+def test_log_ndtr_is_exact_between_the_points_that_its_polynomial_was_fitted_at():
+    points = np.r_[np.linspace(-9, 5, 57), -np.geomspace(10, 1e6, 16)][:, None]
+    want = np.array([by_mpmath(UNARY["log_ndtr"][0], point) for point in points])
+    with jax.enable_x64(True):
+        assert_close(by_jax(lambda u: special.log_ndtr(u[0]))(points), want, 1e-14, points)
+
+
+def log_negative_binomial(y, log_mu, log_theta):
+    mu, theta = mp.exp(log_mu), mp.exp(log_theta)
+    gammas = mp.loggamma(y + theta) - mp.loggamma(theta) - mp.loggamma(y + 1)
+    return gammas - y * mp.log1p(theta / mu) - theta * mp.log1p(mu / theta)
+
+
+# function: its formula, then the values of each argument, which float32 holds exactly
+NEAR = [-17, -5.5, -2.5, -0.25, 0.5, 2.5, 6]
+THIRD = {
+    **{name: (formula, NEAR) for name, (formula, _) in UNARY.items()},
+    "log1mexp": (UNARY["log1mexp"][0], [2**-10, 0.5, 3, 17]),
+    "scaled_log1p": (
+        lambda x, t: mp.exp(t) * mp.log1p(x / mp.exp(t)),
+        [-(2**-9), 0, 0.5, 40],
+        [-5, 1, 4, 12],
+    ),
+    "log_gamma_ratio": (
+        lambda x, t: mp.loggamma(x + mp.exp(t)) - mp.loggamma(mp.exp(t)) - x * t,
+        [0, 0.5, 3, 400],
+        [-5, 1, 2.5, 12],
+    ),
+    "log_negative_binomial": (log_negative_binomial, [0, 3, 70], [-9, 1.125, 6], [-5, 0.5, 4, 12]),
+    "log_inflated_zero": (
+        lambda eta, z: mp.log((mp.exp(z) + mp.exp(-mp.exp(eta))) / (1 + mp.exp(z))),
+        [-9, -1, 2],
+        [-9, -2, 0, 9],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", THIRD)
+@pytest.mark.parametrize(
+    ("jacobian", "dtype", "rtol", "atol"),
+    [(jax.jacfwd, "float64", 1e-9, 1e-13), (jax.jacrev, "float32", 1e-3, 2e-5)],
+    ids=["forward", "reverse"],
+)
+def test_third_derivatives_in_all_arguments_agree_with_mpmath(name, jacobian, dtype, rtol, atol):
+    formula, *axes = THIRD[name]
+    points = np.array(list(itertools.product(*axes)), dtype)
+    triples = itertools.product(range(len(axes)), repeat=3)
+    orders = [tuple(triple.count(i) for i in range(len(axes))) for triple in triples]
+    with mp.workdps(40):
+        exact = [{n: mp.diff(formula, row, n) for n in set(orders)} for row in points.tolist()]
+    want = np.array([[float(row[n]) for n in orders] for row in exact])
+    third = jacobian(jacobian(jacobian(lambda u: getattr(special, name)(*u))))
+    with jax.enable_x64(dtype == "float64"):
+        got = np.array(jax.jit(jax.vmap(third))(points))
+    assert got.dtype == dtype
+    assert_close(got.reshape(want.shape), want, rtol, points, atol)
+
+
+def test_negative_binomial_has_its_slopes_in_y_too():
+    points = np.array(list(itertools.product([0, 2.5, 1e6], [-40, 1, 25], [-9, 0.5, 4, 40])))
+    want = np.array([by_mpmath(log_negative_binomial, point) for point in points])
+    with jax.enable_x64(True):
+        got = by_jax(lambda u: special.log_negative_binomial(*u))(points)
+    assert_close(got, want, 1e-9, points)
+
+
+def test_negative_binomial_is_finite_where_mu_or_theta_is_out_of_range():
+    rows = [(1e-20, 0, -800), (1, 0, -1e5), (7, 800, 0), (7, -800, -800), (7, 0, 1e5)]
+    y, *u = np.transpose(rows)
+    with jax.enable_x64(True):
+        got = by_jax(lambda u, y: special.log_negative_binomial(y, *u))(np.transpose(u), y)
+    assert np.isfinite(got).all()
+
+
+def test_a_tangent_is_broadcast_like_its_value():
+    x = jnp.array([0.5, 3.0, 40.0])
+    together = jax.jacfwd(special.log_gamma_ratio, 1)(x, 1.0)
+    apart = jax.vmap(jax.grad(special.log_gamma_ratio, 1), (0, None))(x, 1.0)
+    np.testing.assert_allclose(together, apart, 1e-5)
+
+
+def test_a_partial_is_not_traced_unless_its_argument_varies():
+    product = with_partials(lambda x, y: y, lambda x, y: pytest.fail("traced"))(lambda x, y: x * y)
+    assert jax.grad(jax.jit(product))(2.0, 3.0) == 3
+
+
+def test_negative_binomial_compiles_to_few_loops():
+    table = by_jax(lambda u, y: special.log_negative_binomial(y, *u))
+    with jax.enable_x64(True):
+        code = table.lower(jnp.ones((512, 2)), jnp.ones(512)).compile().as_text()
+    assert code.count(" fusion(") <= 20  # a division that two series share would add 20
