@@ -2,6 +2,8 @@
 
 from . import plot, special
 from .api.derivatives import gradient, hessian, newton_step, nll
+from .api.files import load, save
+from .api.files import unpickle as _unpickle  # noqa: F401 (every stored pickle names it)
 from .api.fit import fit
 from .api.functions import minimize, root
 from .api.glm import glm
@@ -50,6 +52,7 @@ __all__ = [
     "gradient",
     "hessian",
     "inverse_gaussian",
+    "load",
     "logistic",
     "lr_test",
     "minimize",
@@ -64,6 +67,7 @@ __all__ = [
     "quasibinomial",
     "quasipoisson",
     "root",
+    "save",
     "score_test",
     "softmax",
     "special",

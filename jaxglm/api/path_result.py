@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..backend.optional import require
+from ..backend.pickling import Reduced, reduced
 from ..data.intake import Data
 from ..fitting.options import Options
 from ..models.model import Model
 from ..problem.penalties import ElasticNet
+from ..storage.rows import rows_from, rows_record
 from .fit import fit_data
-from .result import Fit
+from .result import Fit, Totals
 
 _MOST_LABELS = 10
 
@@ -140,6 +142,32 @@ class Path:
         if self.validation is not None and np.isfinite(self.validation.mean).any():
             span += f", alpha_min={self.alpha_min:.3g}, alpha_1se={self.alpha_1se:.3g}"
         return f"Path({self._fits.model.name}, {span})"
+
+    def __reduce__(self) -> Reduced:
+        model, data, options, l1_ratio = self._problem
+        assert isinstance(options.penalty, ElasticNet)
+        record = {
+            "alphas": self.alphas,
+            "fits": replace(self._fits, totals=Totals(None, None)),  # a path never sums them
+            "validation": self.validation and self.validation._asdict(),
+            "model": model,
+            "rows": rows_record(data),
+            "intercept": options.intercept,
+            "factors": options.penalty.alpha,
+            "solver": options.solver,
+            "l1_ratio": l1_ratio,
+        }
+        return reduced("path", record)
+
+    @classmethod
+    def _from_record(cls, record: dict[str, Any]) -> "Path":
+        fits, l1_ratio = record["fits"], record["l1_ratio"]
+        validation = record["validation"] and Validation(**record["validation"])
+        penalty = ElasticNet(record["factors"], l1_ratio)
+        options = Options(intercept=record["intercept"], penalty=penalty, solver=record["solver"])
+        data = rows_from(record["rows"], fits.description.coding)
+        problem = Problem(record["model"], data, options, l1_ratio)
+        return cls(record["alphas"], fits, validation, problem)
 
     def _validated(self) -> Validation:
         if self.validation is None:

@@ -13,10 +13,10 @@ from jax import Array
 
 from ..backend.control import is_traced
 from ..backend.masking import guarded
+from ..backend.pickling import Reduced, reduced
 from ..backend.precision import Precision
 from ..fitting import goodness
 from ..fitting.description import Description, Record
-from ..fitting.driver import Estimate
 from ..inference import effects, influence, needs, null, profile, residuals, simulation, wald
 from ..inference.prediction import predict
 from ..inference.profile import Profile
@@ -25,6 +25,7 @@ from ..inference.reports import Interval
 from ..models.derived import Structure, structure_of
 from ..models.likelihood import Likelihood
 from ..output.summary import Summary, has_numbers, summarise
+from ..storage.record import Stored, store
 
 
 class Totals(NamedTuple):
@@ -205,15 +206,16 @@ class Fit(Estimates):
         likelihood, estimate, totals = children
         return cls(description, likelihood, estimate, None, totals)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        # A trace cannot be stored, so only its leaves are, and the model is traced again.
+    def __reduce__(self) -> Reduced:
+        return reduced("fit", self._stored()._asdict())
+
+    def _stored(self) -> Stored:
         (likelihood, estimate, totals), description = self.tree_flatten()
         if not self.model.pure and not _is_current(self):
             raise ValueError(
-                "this fit cannot be pickled: a value that its model reads has changed since"
+                "this fit cannot be stored: a value that its model reads has changed since"
             )
-        numbers = jax.device_get((jax.tree.leaves(likelihood), estimate, totals))
-        return _restore, (description, likelihood.dtype, *numbers)
+        return store(description, likelihood.dtype, estimate, totals.loglik, totals.deviance)
 
     def _ends(self, level: float, method: str, X: Any, extras: bool) -> Any:
         if method == "profile":
@@ -267,10 +269,3 @@ def _is_current(fit: Fit) -> bool:
     return operator.eq(same, structure) and all(
         np.all(a == b) for a, b in zip(then, now, strict=True)
     )
-
-
-def _restore(
-    description: Description, dtype: np.dtype, leaves: list[Any], estimate: Estimate, totals: Totals
-) -> Fit:
-    structure = jax.tree.structure(description.model.traced(Precision(dtype)))
-    return Fit(description, jax.tree.unflatten(structure, leaves), estimate, None, totals)

@@ -21,7 +21,7 @@ class Encoded(NamedTuple):
 
 
 class Encoder(Protocol):
-    """Turns a table into X. It is hashable and can be pickled."""
+    """Turns a table into X. It is hashable, and `storage` has a record for it."""
 
     @property
     def names(self) -> tuple[str, ...]:

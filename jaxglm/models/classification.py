@@ -10,7 +10,7 @@ from jax.scipy.special import gammaln
 
 from .. import special
 from .model import Model, class_labels
-from .parts import BINARY, PROPORTION, classes_from, nll_for, one_hot_select
+from .parts import BINARY, PROPORTION, built_in, classes_from, nll_for, one_hot_select
 
 
 def _logit(eta: Array, y: Array) -> Array:
@@ -51,11 +51,13 @@ def _binomial(link: str, name: str) -> Model:
     )
 
 
+@built_in
 def logistic() -> Model:
     """Logistic regression, log(1 + e^η) − yη, for y in [0, 1]."""
     return _binomial("logit", "logistic")
 
 
+@built_in
 def binomial(link: str = "logit") -> Model:
     """−y log μ − (1 − y) log(1 − μ) for a proportion y, with the weights as its trials.
 
@@ -64,6 +66,7 @@ def binomial(link: str = "logit") -> Model:
     return _binomial(link, f"binomial, {link} link")
 
 
+@built_in
 def quasibinomial(link: str = "logit") -> Model:
     """`binomial` with an estimated dispersion, and so with no log-likelihood."""
     nll, name = nll_for(link, _BINOMIAL), f"quasibinomial, {link} link"
@@ -78,6 +81,7 @@ def _softmax_with_reference(eta: Array, y: Array) -> Array:
     return _softmax(jnp.append(eta, 0), y)
 
 
+@built_in
 def softmax(k: int | None = None, *, classes: Sequence[Hashable] | None = None) -> Model:
     """Multinomial logistic regression on k − 1 predictors, with the last class the reference.
 
@@ -101,6 +105,7 @@ def _ordinal(eta: Array, y: Array, cutpoints: Array) -> Array:
     return jnp.where(jnp.all(jnp.diff(cutpoints) >= 0), -log_chance, jnp.nan)
 
 
+@built_in
 def ordinal(k: int | None = None, *, classes: Sequence[Hashable] | None = None) -> Model:
     """Proportional odds, P(y ≤ j) = σ(cutpoints[j] − η), for classes in rising order.
 
@@ -128,6 +133,7 @@ def _threshold(eta: Array) -> Array:
     return jnp.heaviside(eta, 1)
 
 
+@built_in
 def perceptron() -> Model:
     """The perceptron's loss, max(η, 0) − yη, for y of 0 or 1. It is no likelihood."""
     return Model(

@@ -11,7 +11,7 @@ from jax.scipy.special import gammaln
 from .. import special
 from . import draws
 from .model import Model
-from .parts import INSIDE_UNIT, NON_NEGATIVE, POSITIVE, bind, nll_for
+from .parts import INSIDE_UNIT, NON_NEGATIVE, POSITIVE, bind, built_in, nll_for
 
 
 def _gaussian(eta: Array, y: Array) -> Array:
@@ -22,6 +22,7 @@ def _gaussian_constant(y: Array, weight: Array, dispersion: Array) -> Array:
     return jnp.log(jnp.where(weight > 0, 2 * math.pi * dispersion / weight, 1)) / 2
 
 
+@built_in
 def gaussian() -> Model:
     """Least squares, (y − η)²/2. A row's variance is the dispersion over its weight."""
     return Model(
@@ -47,6 +48,7 @@ def _gamma_constant(y: Array, weight: Array, dispersion: Array) -> Array:
     return weight * (gammaln(shape) - shape * jnp.log(shape * y) + jnp.log(y))
 
 
+@built_in
 def gamma(link: str = "log") -> Model:
     """y/μ + log μ for y > 0. The link is log or inverse."""
     return Model(
@@ -83,6 +85,7 @@ def _inverse_gaussian_constant(y: Array, weight: Array, dispersion: Array) -> Ar
     return weight * (1 / (dispersion * y) + jnp.log(2 * math.pi * dispersion) + 3 * jnp.log(y)) / 2
 
 
+@built_in
 def inverse_gaussian(link: str = "log") -> Model:
     """y/(2μ²) − 1/μ for y > 0. The link is log, 1/mu^2 or inverse."""
     return Model(
@@ -126,6 +129,7 @@ def _normal_constant(y: Array, weight: Array, dispersion: Array) -> Array:
     return weight * y**2 / (2 * dispersion) + _gaussian_constant(y, weight, dispersion)
 
 
+@built_in
 def tweedie(power: float) -> Model:
     """μ^(2−p)/(2 − p) − y μ^(1−p)/(1 − p) with the log link, for a variance of φμ^p.
 
@@ -169,6 +173,7 @@ def _beta_constant(y: Array, weight: Array, dispersion: Array) -> Array:
     return weight * (jnp.log(y) + jnp.log1p(-y))
 
 
+@built_in
 def beta() -> Model:
     """Beta(μφ, (1 − μ)φ) for 0 < y < 1, with μ = σ(η) and the extra `log_precision`, log φ."""
     return Model(
@@ -197,6 +202,7 @@ def _student_t_constant(y: Array, weight: Array, dispersion: Array) -> Array:
     return weight * math.log(2 * math.pi) / 2
 
 
+@built_in
 def student_t(df: float | None = None) -> Model:
     """y = η + scale × t, with the extras `log_scale` and, unless `df` is given, `log_df`."""
     if df is not None and not (isinstance(df, Real) and 0 < df < math.inf):

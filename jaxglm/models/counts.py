@@ -7,7 +7,7 @@ from jax.scipy.special import gammaln
 from .. import special
 from . import draws
 from .model import Model
-from .parts import COUNT, NON_NEGATIVE, bind, nll_for
+from .parts import COUNT, NON_NEGATIVE, bind, built_in, nll_for
 
 
 def _log(eta: Array, y: Array) -> Array:
@@ -29,6 +29,7 @@ def _log_factorial(y: Array, weight: Array, dispersion: Array) -> Array:
     return weight * gammaln(y + 1)
 
 
+@built_in
 def poisson(link: str = "log") -> Model:
     """μ − y log μ for any y ≥ 0. The link is log, identity or softplus."""
     return Model(
@@ -41,6 +42,7 @@ def poisson(link: str = "log") -> Model:
     )
 
 
+@built_in
 def quasipoisson(link: str = "log") -> Model:
     """`poisson` with an estimated dispersion, and so with no log-likelihood."""
     nll, name = nll_for(link, _POISSON), f"quasipoisson, {link} link"
@@ -56,6 +58,7 @@ def _count_mean(eta: Array, log_theta: Array) -> Array:
     return jnp.exp(eta)
 
 
+@built_in
 def negative_binomial() -> Model:
     """Counts of mean μ = e^η and variance μ + μ²/θ, with the extra `log_theta`."""
     return Model(
@@ -80,6 +83,7 @@ def _zero_inflated_mean(eta: Array) -> Array:
     return jnp.exp(count - special.softplus(zero))
 
 
+@built_in
 def zero_inflated_poisson() -> Model:
     """A 0 with probability σ(zero), else a Poisson count of mean e^count, for η = (count, zero)."""
     return Model(

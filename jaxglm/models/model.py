@@ -1,23 +1,31 @@
 """`Model`: one row's negative log-likelihood, and what an NLL cannot say for itself."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
-import cloudpickle
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from ..backend.control import is_traced
+from ..backend.pickling import Reduced, reduced
 from ..backend.precision import HOST, Precision, precision_of
 from . import derived
 from .likelihood import Form, Likelihood
 from .staging import stage
 
 Function = Callable[..., Any]
+
+
+class Recipe(NamedTuple):
+    """The call that made a built-in model, which is stored under these fields' names."""
+
+    constructor: str
+    arguments: dict[str, Any]
+    symmetric: bool = False  # whether the model is the symmetric form of that call's result
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -59,6 +67,7 @@ class Model:
     predictor_names: tuple[str, ...]
     name: str
     pure: bool = field(compare=False)
+    recipe: Recipe | None = field(default=None, compare=False)
 
     def __init__(
         self,
@@ -124,10 +133,33 @@ class Model:
     def __repr__(self) -> str:
         return f"Model({self.name})"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        # cloudpickle stores a lambda, or a function of `__main__`, by value.
-        state = {item.name: getattr(self, item.name) for item in fields(self)}
-        return _restore, (cloudpickle.dumps(state),)
+    def __reduce__(self) -> Reduced:
+        if self.recipe:
+            return reduced("built-in model", self.recipe._asdict())
+        return reduced("call", {"constructor": Model, "arguments": self.arguments})
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """The keywords from which `Model` makes an equal model."""
+        return {
+            "nll": self.row_nll,
+            "predictors": self.predictors,
+            "responses": self.responses,
+            "extra": self.extra,
+            "classes": self.classes,
+            "valid": self.valid,
+            "support": self.support,
+            "mean": self.row_mean,
+            "sample": self.row_sample,
+            "dispersion": self.form.dispersion,
+            "constant": self.constant,
+            "is_likelihood": self.form.is_likelihood,
+            "absorbs_intercept": self.form.absorbs_intercept,
+            "symmetric": self.symmetric,
+            "predictor_names": self.predictor_names,
+            "name": self.name,
+            "pure": self.pure,
+        }
 
     @property
     def predictors(self) -> int:
@@ -263,12 +295,6 @@ def class_labels(classes: int | Sequence[Hashable]) -> tuple[Hashable, ...]:
     if len(labels) < 2 or len(set(labels)) < len(labels):
         raise ValueError(f"classes must be at least two different labels, not {list(labels)}")
     return labels
-
-
-def _restore(data: bytes) -> Model:
-    model = object.__new__(Model)
-    vars(model).update(cloudpickle.loads(data))
-    return model
 
 
 _kept_trace = lru_cache(maxsize=256)(stage)

@@ -2,12 +2,42 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import wraps
+from inspect import signature
+from typing import Any, ParamSpec
 
 import jax.numpy as jnp
 from jax import Array
 
-from .model import Function
+from .model import Function, Model, Recipe
+
+Arguments = ParamSpec("Arguments")
+_CONSTRUCTORS: dict[str, Callable[..., Model]] = {}
+
+
+def built_in(constructor: Callable[Arguments, Model]) -> Callable[Arguments, Model]:
+    """Have a constructor's models remember the call, so that they can be stored without code."""
+
+    @wraps(constructor)
+    def construct(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Model:
+        model, call = constructor(*args, **kwargs), signature(constructor).bind(*args, **kwargs)
+        call.apply_defaults()  # a default may change in a later release
+        arguments = {"classes": model.classes} if model.classes else dict(call.arguments)
+        vars(model)["recipe"] = Recipe(constructor.__name__, arguments)
+        if model.symmetric:
+            vars(model.symmetric)["recipe"] = Recipe(constructor.__name__, arguments, True)
+        return model
+
+    _CONSTRUCTORS[constructor.__name__] = construct
+    return construct
+
+
+def build(recipe: Recipe) -> Model:
+    """The built-in model of a recipe."""
+    if recipe.constructor not in _CONSTRUCTORS:
+        raise ValueError(f"this jaxglm has no model {recipe.constructor!r}: upgrade it")
+    model = _CONSTRUCTORS[recipe.constructor](**recipe.arguments)
+    return model.symmetric if recipe.symmetric and model.symmetric else model
 
 
 @dataclass(frozen=True)

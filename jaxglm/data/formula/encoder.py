@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-import cloudpickle
 import formulaic
 import numpy as np
 import pandas as pd
@@ -35,11 +34,6 @@ class FormulaEncoder:
     all_levels: bool
     names: tuple[str, ...] = ()
     terms: TermColumns = ()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # cloudpickle stores a function of `__main__` by value, and a module by name.
-        fields = [getattr(self, name) for name in self.__dataclass_fields__]
-        return _restore, (cloudpickle.dumps(fields),)
 
     @cached_property
     def transforms(self) -> bool:
@@ -184,7 +178,3 @@ def _ready(value: Value) -> Any:
     if not isinstance(columns, Coded):
         return columns
     return C(categorical(columns), value.contrasts)
-
-
-def _restore(data: bytes) -> FormulaEncoder:
-    return FormulaEncoder(*cloudpickle.loads(data))
