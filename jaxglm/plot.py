@@ -91,7 +91,7 @@ def residuals(
     values = np.asarray(fit.residuals(kind))
     if values.ndim > 1 or (against == "fitted" and fit.model.predictors > 1):
         raise ValueError("this plot needs one residual and one linear predictor for each row")
-    keep = np.asarray(needs.record(fit, "a plot").fitted.weights)[: len(values)] != 0
+    keep = np.asarray(fit.observed("a plot").rows.row_weights) != 0
     values, n = values[keep], int(keep.sum())
     area: Any = float(np.clip(4000 / n, 3, 18))
     if against == "fitted":

@@ -2,6 +2,11 @@
 
 from enum import IntEnum
 
+import numpy as np
+
+from .backend.arrays import Array, Flag, Scalar
+from .backend.control import select
+
 
 class Status(IntEnum):
     """The outcome of a fit. Only `CONVERGED` is a finite, interior optimum."""
@@ -17,6 +22,14 @@ class Status(IntEnum):
 
 # The status of a solver that has not ended. No result carries it.
 RUNNING = -1
+
+
+def first_status(*cases: tuple[Flag, int], otherwise: Scalar = RUNNING) -> Array:
+    """The status of the first case whose flag holds, as an array."""
+    status = np.int32(otherwise) if isinstance(otherwise, int) else otherwise
+    for flag, value in reversed(cases):
+        status = select(flag, np.int32(value), status)
+    return status
 
 
 class FitWarning(UserWarning):

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any, get_args
 
 from ..backend.pickling import check_version, reduced_settings
+from ..fitting.goodness import Totals
 from ..models.model import Function, Model, Recipe, as_model
 from ..models.parts import build
 from ..solvers.choice import Solver
@@ -15,7 +16,7 @@ from ..storage.archive import damaged, pack, unpack, write_atomically
 from ..storage.migration import Unpickler
 from ..storage.record import Stored, restore
 from .path_result import Path
-from .result import Fit, Totals
+from .result import Fit
 
 
 def save(fit: Fit, path: str | os.PathLike[str]) -> None:

@@ -5,26 +5,28 @@ import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
 
+from ..backend.arrays import Array, PyTree
 from ..backend.control import is_traced, pytree, static
 from ..backend.linalg import inverse_root, variances
+from ..backend.masking import detached
 from ..backend.precision import Precision, precision_of
+from ..backend.programs import compiled
 from ..backend.tracing import Traced, trace
+from ..fitting.algorithm import plain_basis
 from ..problem.objective import Sums
 from ..solvers import newton, search
-from ..solvers.choice import Solver, check_solver, complaint, rules_for, trail_for, trimmed
-from ..solvers.descent import Descent, GradientDescent, descend
+from ..solvers.choice import Solver, check_solver, complaint, history_for, rules_for, trimmed
+from ..solvers.descent import Descent, GradientDescent, Stepper, descend, judged
 from ..solvers.implicit import optimum
-from ..solvers.lbfgs import LBFGS, Limited
+from ..solvers.lbfgs import LBFGS, LimitedMemory
 from ..solvers.newton import Newton
 from ..solvers.search import History, Solution
-from ..status import FitWarning, Status
+from ..status import FitWarning, Status, first_status
 
 
 @pytree
@@ -34,44 +36,52 @@ class Result:
     `params` and `se` have the structure of `x0`, and `cov` is square in its flattened order.
     """
 
-    params: Any
-    value: Any
-    status: Any
-    n_iter: Any
+    params: PyTree
+    value: PyTree
+    status: PyTree
+    n_iter: PyTree
     history: History | None
-    cov: Any
-    se: Any
+    cov: PyTree
+    se: PyTree
 
     @property
-    def converged(self) -> Any:
+    def converged(self) -> PyTree:
         return self.status == Status.CONVERGED
 
 
 def minimize(
-    fn: Callable[..., Any], x0: Any, *, args: tuple[Any, ...] = (), solver: Solver | None = None
+    fn: Callable[..., PyTree],
+    x0: PyTree,
+    *,
+    args: tuple[PyTree, ...] = (),
+    solver: Solver | None = None,
 ) -> Result:
     """Minimise the scalar `fn(x, *args)` from `x0`, which is any pytree of numbers."""
     return _solve(fn, x0, args, solver, is_root=False)
 
 
 def root(
-    fn: Callable[..., Any], x0: Any, *, args: tuple[Any, ...] = (), solver: Solver | None = None
+    fn: Callable[..., PyTree],
+    x0: PyTree,
+    *,
+    args: tuple[PyTree, ...] = (),
+    solver: Solver | None = None,
 ) -> Result:
     """Solve `fn(x, *args) = 0` from `x0`. The loss in `value` and `history` is ½‖fn‖²."""
     return _solve(fn, x0, args, solver, is_root=True)
 
 
 @pytree
-class _Layout:
+class _Packing:
     """A pytree as one vector."""
 
-    structure: Any = static()
+    structure: PyTree = static()
     shapes: tuple[tuple[int, ...], ...] = static()
 
-    def ravel(self, tree: Any) -> Array:
+    def ravel(self, tree: PyTree) -> Array:
         return jnp.concatenate([jnp.ravel(leaf) for leaf in jax.tree.leaves(tree)])
 
-    def unravel(self, point: Array) -> Any:
+    def unravel(self, point: Array) -> PyTree:
         pieces = jnp.split(point, np.cumsum([math.prod(shape) for shape in self.shapes])[:-1])
         return jax.tree.unflatten(self.structure, map(jnp.reshape, pieces, self.shapes))
 
@@ -81,11 +91,11 @@ class _Function:
     """A function as a solver's problem. A root is the minimum of ½‖fn‖²."""
 
     fn: Traced
-    layout: _Layout
+    packing: _Packing
     is_root: bool = static()
 
     def output(self, point: Array) -> Array:
-        return self.layout.ravel(self.fn(self.layout.unravel(point))).astype(point.dtype)
+        return self.packing.ravel(self.fn(self.packing.unravel(point))).astype(point.dtype)
 
     def value(self, point: Array) -> Array:
         output = self.output(point)
@@ -94,26 +104,27 @@ class _Function:
     def gradient(self, point: Array) -> Array:
         return jax.grad(self.value)(point)
 
-    def hessian(self, point: Array, frame: Array | None = None) -> Array:
+    def hessian(self, point: Array, basis: Array | None = None) -> Array:
         if self.is_root:
             # With JᵀJ for the Hessian, Newton's step is −J⁻¹f.
             jacobian = jax.jacfwd(self.output)(point)
             matrix = jacobian.T @ jacobian
         else:
             matrix = jax.hessian(self.value)(point)
-        return matrix if frame is None else frame.T @ matrix @ frame
+        return matrix if basis is None else basis.T @ matrix @ basis
 
-    def sums(self, point: Array, hessian: bool = False) -> Sums:
-        return Sums(
-            *jax.value_and_grad(self.value)(point), self.hessian(point) if hessian else None
-        )
+    def sums(self, point: Array, hessian: bool = False, basis: Array | None = None) -> Sums:
+        value, gradient = jax.value_and_grad(self.value)(point)
+        return Sums(value, gradient, self.hessian(point, basis) if hessian else None)
 
 
 # Past this many parameters only Newton's method forms a Hessian, so the others give no `cov`.
 _MOST_FOR_COV = 5000
 
 
-def _solve(fn: Any, x0: Any, args: tuple[Any, ...], chosen: Solver | None, is_root: bool) -> Result:
+def _solve(
+    fn: PyTree, x0: PyTree, args: tuple[PyTree, ...], chosen: Solver | None, is_root: bool
+) -> Result:
     solver = check_solver(chosen)
     if isinstance(solver, GradientDescent) and solver.batch_size is not None:
         raise ValueError("solver: a plain function has no rows, so batch_size must be None")
@@ -123,8 +134,7 @@ def _solve(fn: Any, x0: Any, args: tuple[Any, ...], chosen: Solver | None, is_ro
         precision = precision_of(x0, args, settings=(problem, method))
         start, problem, method = _prepare(precision, fn, x0, args, solver, is_root)
     with precision.scope():
-        settings = None if isinstance(solver, GradientDescent) else solver
-        result = precision.deliver(_run(settings, method, problem, start))
+        result = precision.deliver(_run(method, problem, start))
     if precision.traced:
         return result
     status, n_iter = Status(int(result.status)), int(result.n_iter)
@@ -134,8 +144,13 @@ def _solve(fn: Any, x0: Any, args: tuple[Any, ...], chosen: Solver | None, is_ro
 
 
 def _prepare(
-    precision: Precision, fn: Any, x0: Any, args: tuple[Any, ...], solver: Solver, is_root: bool
-) -> tuple[Any, _Function, Descent | None]:
+    precision: Precision,
+    fn: PyTree,
+    x0: PyTree,
+    args: tuple[PyTree, ...],
+    solver: Solver,
+    is_root: bool,
+) -> tuple[PyTree, _Function, Newton | LBFGS | Descent]:
     is_numbers = isinstance(x0, list) and all(isinstance(item, int | float) for item in x0)
     with precision.scope():
         start = jax.tree.map(precision.cast, np.array(x0, float) if is_numbers else x0)
@@ -147,52 +162,52 @@ def _prepare(
         fresh = partial(
             jax.tree.map, lambda a: jnp.array(a.view()) if isinstance(a, np.ndarray) else a
         )
-        traced = trace(lambda x: fn(x, *fresh(args)), start)
+        traced = trace(lambda x: fn(x, *fresh(args)), start, lift_numbers=True)
         shapes = [leaf.shape for leaf in jax.tree.leaves(jax.eval_shape(traced, start))]
         if is_root and sum(map(math.prod, shapes)) != size:
             raise ValueError(f"fn must return as many numbers as x0 has ({size}), not {shapes}")
         if not is_root and shapes != [()]:
             raise ValueError(f"fn must return a scalar, not shapes {shapes}")
-        layout = _Layout(structure, tuple(leaf.shape for leaf in leaves))
-        method = solver.traced(start) if isinstance(solver, GradientDescent) else None
-    return start, _Function(traced, layout, is_root), method
+        packing = _Packing(structure, tuple(leaf.shape for leaf in leaves))
+        method = solver.traced(start) if isinstance(solver, GradientDescent) else solver
+    return start, _Function(traced, packing, is_root), method
 
 
-@partial(jax.jit, static_argnums=0)
-def _run(
-    solver: Newton | LBFGS | None, descent: Descent | None, problem: _Function, x0: Any
-) -> Result:
-    layout = problem.layout
-    point = layout.ravel(x0)
-    free = jnp.ones(len(point), bool)
+@compiled
+def _run(solver: Newton | LBFGS | Descent, problem: _Function, x0: PyTree) -> Result:
+    packing = problem.packing
+    point = packing.ravel(x0)
+    free = np.ones(len(point), bool)
     has_hessian = isinstance(solver, Newton) or len(point) <= _MOST_FOR_COV
-    rules = replace(rules_for(solver, point, free), has_hessian=has_hessian)
-    if solver is None:
-        assert descent is not None
-        solution = descend(descent, problem, layout, rules, point)
+    if isinstance(solver, Descent):
+        solution = descend(Stepper(solver, packing, free), problem, point)
+        solution = judged(problem, rules_for(None, point, free), point, solution, has_hessian)
         point = solution.point
     else:
-        solution = _search(solver, *lax.stop_gradient((problem, rules, point)))
-        frame = jnp.eye(len(point), dtype=point.dtype) if has_hessian else jnp.ones_like(point)
-        point = optimum(problem, solution.point, solution.status == Status.CONVERGED, frame)
+        solution = _search(solver, *detached((problem, point)), has_hessian)
+        basis = plain_basis(free, point.dtype, has_hessian)
+        point = optimum(problem, solution.point, solution.status == Status.CONVERGED, basis)
     cov = se = None
     if has_hessian and not problem.is_root:
         factor = inverse_root(problem.hessian(point), free)
-        cov, se = factor @ factor.T, layout.unravel(jnp.sqrt(variances(factor)))
+        cov, se = factor @ factor.T, packing.unravel(jnp.sqrt(variances(factor)))
     history = solution.history
     if history is not None:
-        history = History(jax.vmap(layout.unravel)(history.params), history.loss)
+        history = History(jax.vmap(packing.unravel)(history.params), history.loss)
     value = problem.value(point)
-    status = jnp.where(problem.is_root & (value == 0), jnp.int32(Status.CONVERGED), solution.status)
-    return Result(layout.unravel(point), value, status, solution.n_iter, history, cov, se)
-
-
-def _search(solver: Newton | LBFGS, problem: _Function, rules: Any, point: Array) -> Solution:
-    history = trail_for(solver, point)
-    if isinstance(solver, Newton):
-        method = newton.Exact(rules) if solver.exact else newton.Plain(rules)
-        return search.run(method, problem, newton.start(point, rules.free, history)).solution
-    limited = Limited(rules, jnp.ones_like(point), solver.memory)
-    return newton.confirmed(
-        problem, rules, search.run(limited, problem, limited.start(point, history))
+    status = first_status(
+        (problem.is_root & (value == 0), Status.CONVERGED), otherwise=solution.status
     )
+    return Result(packing.unravel(point), value, status, solution.n_iter, history, cov, se)
+
+
+def _search(
+    solver: Newton | LBFGS, problem: _Function, point: Array, has_hessian: bool
+) -> Solution:
+    rules, history = rules_for(solver, point, np.ones(len(point), bool)), history_for(solver, point)
+    if isinstance(solver, Newton):
+        method = newton.Textbook(rules) if solver.exact else newton.Damped(rules)
+        return search.run(method, problem, newton.start(point, rules.free, history)).solution
+    limited = LimitedMemory(rules, jnp.ones_like(point), solver.memory)
+    ended = search.run(limited, problem, limited.start(point, history))
+    return newton.confirmed(problem, rules, ended) if has_hessian else ended.solution

@@ -1,55 +1,46 @@
 """`path`: fits for a falling sequence of α, each started from the last, and their validation."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from ..backend.linalg import epsilon
+from ..backend.arrays import PyTree
+from ..backend.threads import blas_for
 from ..data.frames import shared_index
-from ..data.intake import Data, as_numbers, take_in
-from ..data.placing import place
-from ..fitting.driver import summarise
+from ..data.intake import take_in
+from ..fitting.estimate import report
 from ..fitting.options import Options
 from ..fitting.penalised.folds import folds_for
-from ..fitting.penalised.lasso import Ground, break_ground, lasso_from
-from ..fitting.penalised.working_set import Progress
-from ..fitting.specification import Attempt, Job, terms_of
-from ..matrices.rows import Rows
+from ..fitting.penalised.lasso import LassoFit
+from ..fitting.penalised.path import Walk, grid_for
 from ..models.model import Function, Model, as_model
-from ..problem.objective import Objective
-from ..problem.penalties import ElasticNet, Strengths
+from ..problem.penalties import ElasticNet
 from ..solvers.newton import Newton
-from ..solvers.settings import check_count
 from ..status import Status
-from .fit import describe, prepare
-from .path_result import Path, Problem, Validation
+from .call import Call
+from .path_result import Path, PathArguments, Validation
 from .result import Fit
-from .verdict import explain_invalid, warn, warn_about
+from .verdict import warn, warn_about
 
 # No α makes a ridge's coefficients zero, so its grid is that of this l1_ratio.
 _LEAST_RATIO = 1e-3
 _QUIET_SECONDS = 5
-_SOUND = (Status.CONVERGED, Status.SEPARATED)
 
 
 def path(
     model: Model | Function,
-    X: Any,
-    y: Any,
+    X: object,
+    y: object,
     *,
-    alphas: Any = 100,
+    alphas: PyTree = 100,
     min_ratio: float | None = None,
     l1_ratio: float = 1.0,
-    factors: Any = 1.0,
-    cv: Any = None,
+    factors: PyTree = 1.0,
+    cv: object = None,
     seed: int = 0,
-    weights: Any = None,
-    offset: Any = None,
+    weights: object = None,
+    offset: object = None,
     intercept: bool = True,
     solver: Newton | None = None,
     progress: bool = True,
@@ -76,105 +67,38 @@ def path(
     unit = ElasticNet(factors, max(l1_ratio, _LEAST_RATIO))
     options = Options(intercept, unit, solver)
     data = take_in(options.form_of(model), X, y, weights, offset, all_levels=True)
-    precision, job = prepare(model, data, options)
-    _check(job)
-    with precision.scope():
-        rows = place(data, precision)
-        ground, start = break_ground(job, rows)
-        if not ground.is_valid:
-            raise ValueError(explain_invalid(data, model, job.likelihood))
-        grid = _grid(alphas, min_ratio, job, ground, start)
+    call = Call.of(model, data, options)
+    algorithm, spec = _checked_algorithm(call), call.spec
+    with call.precision.scope(), blas_for(spec.layout.size):
+        baseline = algorithm.baseline(spec, rows := call.rows())
+        if not baseline.is_valid:
+            raise call.refusal()
+        grid = grid_for(alphas, min_ratio, spec, baseline)
         folds = [] if cv is None else folds_for(cv, seed, data, rows)
         steps = len(grid) * (1 + len(folds))
-        bar = tqdm(
+        with tqdm(
             total=steps, unit=" fits", delay=_QUIET_SECONDS, leave=False, disable=not progress
-        )
-        with bar:
-            walk = _Walk(job, grid, l1_ratio, bar)
-            estimates = [summarise(job, rows, fit) for fit in walk.along(rows, ground, start)]
+        ) as bar:
+            walk = Walk(algorithm, spec, grid, float(l1_ratio), bar.update)
+            estimates = [report(spec, rows, attempt) for attempt in walk.along(rows, baseline)]
             scores = [walk.held_out(*fold) for fold in folds]
-        stack: Any = np.stack if precision.host else jnp.stack
-        stacked = jax.tree.map(lambda *leaves: stack(leaves), *estimates)
-    if (stacked.status == Status.INVALID_INPUT).any():
-        raise ValueError(explain_invalid(data, model, job.likelihood))
-    fits = Fit(_description(options.form_of(model), job, data), job.likelihood, stacked)
+        stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *estimates)
+        if (stacked.status == Status.INVALID_INPUT).any():
+            raise call.refusal()
+        fits = call.result(call.precision.deliver(stacked))
     validation = Validation(*map(np.array, zip(*scores, strict=True))) if scores else None
     _warn(fits, validation, solver)
-    return Path(grid, fits, validation, Problem(model, data, options, l1_ratio))
+    return Path(grid, fits, validation, PathArguments(model, data, options, l1_ratio))
 
 
-@dataclass(frozen=True)
-class _Walk:
-    job: Job  # at α = 1
-    grid: np.ndarray
-    l1_ratio: float
-    bar: Any
-
-    def along(self, rows: Rows, ground: Ground, start: Progress) -> Iterator[Attempt]:
-        """The fit at each α."""
-        warm = start
-        for alpha in self.grid.tolist():
-            strengths = _scaled(self.job.strengths, alpha, float(self.l1_ratio))
-            attempt, warm = lasso_from(replace(self.job, strengths=strengths), rows, ground, warm)
-            if int(attempt.solution.status) not in _SOUND:
-                warm = start  # an extra that has run off to infinity would never come back
-            self.bar.update()
-            yield attempt
-
-    def held_out(self, training: Rows, held: Rows) -> tuple[np.ndarray, np.ndarray, float]:
-        """One fold's mean loss and its fit's status at each α, and the fold's weight."""
-        ground, start = break_ground(self.job, training)
-        weight = jnp.asarray(held.weights).sum()
-        objective = Objective(held, replace(ground.terms, total_weight=weight))
-        solutions = [attempt.solution for attempt in self.along(training, ground, start)]
-        losses = np.array([objective.sums(solution.point).value for solution in solutions], float)
-        status = np.array([solution.status for solution in solutions])
-        # A held-out row may lie outside the domain of a fit that never saw it.
-        return np.where(np.isnan(losses), np.inf, losses), status, float(weight)
-
-
-def _check(job: Job) -> None:
-    if job.settings.traced:
+def _checked_algorithm(call: Call) -> LassoFit:
+    if call.precision.traced:
         raise ValueError("path cannot be traced; under jit, vmap `fit` over the values of alpha")
-    if job.strengths is None or job.strengths.l1 is None:
+    if not isinstance(call.algorithm, LassoFit):
         raise ValueError("factors: no column is penalised, so there is no path")
-    if job.settings.solver and job.settings.solver.history:
+    if call.algorithm.solver.history:
         raise ValueError("solver: a path records no history")
-
-
-def _description(model: Model, job: Job, data: Data) -> Any:
-    return describe(model, job, data.X.shape[1], data.offset is not None, data.coding)
-
-
-@jax.jit
-def _scaled(unit: Strengths, alpha: float, l1_ratio: float) -> Strengths:
-    whole = alpha * (unit.l1 + unit.l2)
-    return replace(unit, l1=whole * l1_ratio, l2=whole * (1 - l1_ratio))
-
-
-def _grid(alphas: Any, min_ratio: Any, job: Job, ground: Ground, start: Progress) -> np.ndarray:
-    if np.ndim(alphas):
-        grid = np.asarray(as_numbers("alphas", alphas), float)
-        if grid.ndim != 1 or not len(grid) or not (np.isfinite(grid) & (grid > 0)).all():
-            raise ValueError(f"alphas must be a list of positive, finite numbers, not {alphas}")
-        return -np.sort(-grid)
-    check_count("alphas", alphas)
-    if min_ratio is None:
-        min_ratio = 1e-4 if ground.census.count > len(ground.terms.basis.center) else 1e-2
-    if not 0 < min_ratio < 1:
-        raise ValueError(f"min_ratio must lie between 0 and 1, not {min_ratio}")
-    top = float(_alpha_max(job, ground, start.gradient))
-    if not top > 0:
-        raise ValueError("every penalised coefficient is zero at any alpha, so there is no path")
-    return top * np.geomspace(1, min_ratio, alphas)
-
-
-@jax.jit
-def _alpha_max(job: Job, ground: Ground, gradient: Array) -> Array:
-    l1 = terms_of(job, ground.terms.basis, ground.census.weight).l1
-    assert l1 is not None
-    # The margin keeps the start's own error from letting a column in.
-    return jnp.where(l1 > 0, jnp.abs(gradient) / l1, 0).max() * (1 + epsilon(l1) ** 0.5)
+    return call.algorithm
 
 
 def _warn(fits: Fit, validation: Validation | None, solver: Newton | None) -> None:

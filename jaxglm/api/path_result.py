@@ -8,17 +8,18 @@ import numpy as np
 from ..backend.optional import require
 from ..backend.pickling import Reduced, reduced
 from ..data.intake import Data
+from ..fitting.goodness import Totals
 from ..fitting.options import Options
 from ..models.model import Model
 from ..problem.penalties import ElasticNet
 from ..storage.rows import rows_from, rows_record
 from .fit import fit_data
-from .result import Fit, Totals
+from .result import Fit
 
 _MOST_LABELS = 10
 
 
-class Problem(NamedTuple):
+class PathArguments(NamedTuple):
     """What a path was asked to fit. Its penalty's α holds the factors."""
 
     model: Model
@@ -54,7 +55,7 @@ class Path:
     alphas: np.ndarray
     _fits: Fit
     validation: Validation | None
-    _problem: Problem
+    _arguments: PathArguments
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -101,7 +102,7 @@ class Path:
             if alpha not in ("min", "1se"):
                 raise ValueError(f'alpha must be "min", "1se" or a number, not {alpha!r}')
             alpha = self.alpha_min if alpha == "min" else self.alpha_1se
-        model, data, options, l1_ratio = self._problem
+        model, data, options, l1_ratio = self._arguments
         assert options.penalty is not None
         penalty = ElasticNet(alpha * np.asarray(options.penalty.alpha), l1_ratio)
         return fit_data(model, data, replace(options, penalty=penalty))
@@ -144,7 +145,7 @@ class Path:
         return f"Path({self._fits.model.name}, {span})"
 
     def __reduce__(self) -> Reduced:
-        model, data, options, l1_ratio = self._problem
+        model, data, options, l1_ratio = self._arguments
         assert isinstance(options.penalty, ElasticNet)
         record = {
             "alphas": self.alphas,
@@ -166,8 +167,8 @@ class Path:
         penalty = ElasticNet(record["factors"], l1_ratio)
         options = Options(intercept=record["intercept"], penalty=penalty, solver=record["solver"])
         data = rows_from(record["rows"], fits.description.coding)
-        problem = Problem(record["model"], data, options, l1_ratio)
-        return cls(record["alphas"], fits, validation, problem)
+        arguments = PathArguments(record["model"], data, options, l1_ratio)
+        return cls(record["alphas"], fits, validation, arguments)
 
     def _validated(self) -> Validation:
         if self.validation is None:

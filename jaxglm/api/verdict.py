@@ -1,10 +1,8 @@
 """The one place where a finished fit raises or warns. The stages only set flags."""
 
-from typing import Any
-
-import jax
 import numpy as np
 
+from ..backend.arrays import Array, to_numpy
 from ..backend.warning import warn_caller
 from ..data.intake import Data, find_fault
 from ..data.placing import own_share
@@ -34,15 +32,15 @@ def explain_invalid(data: Data, model: Model, likelihood: Likelihood) -> str:
 
 def invalid_row(data: Data, model: Model, likelihood: Likelihood) -> str | None:
     """What is wrong with the first bad row, if there is one."""
-    form, dtype = likelihood.form, likelihood.dtype
-    if fault := find_fault(data, model, lambda y: jax.vmap(likelihood.allows)(y.astype(dtype))):
+    form, dtype, likelihood = likelihood.form, likelihood.dtype, to_numpy(likelihood)
+    if fault := find_fault(data, model, likelihood):
         return fault
     # A user's NLL may declare no range, and show it only by never being finite.
     y = np.asarray(data.y, dtype)
     hopeless = np.ones(len(y), bool) if data.weights is None else np.asarray(data.weights) != 0
     for eta in (-30, -1, -1e-3, 1e-3, 0.5, 1, 30):
         u = np.append(np.full(form.predictors, eta), likelihood.extra_start).astype(dtype)
-        hopeless &= ~np.isfinite(jax.vmap(likelihood.nll, (None, 0))(u, y))
+        hopeless &= ~np.isfinite(likelihood.derivatives(u[:, None], y.T, 0).loss)
     if not hopeless.any():
         return None
     row = hopeless.argmax()
@@ -85,7 +83,7 @@ def warn(message: str) -> None:
     warn_caller(message, FitWarning)
 
 
-def _listed(fit: Fit, mask: Any) -> str:
+def _listed(fit: Fit, mask: Array) -> str:
     rows = np.flatnonzero(np.asarray(mask).reshape(len(fit.names), -1).any(axis=1))
     more = f" and {len(rows) - _MOST_NAMES} more" if len(rows) > _MOST_NAMES else ""
     return ", ".join(fit.names[row] for row in rows[:_MOST_NAMES]) + more

@@ -1,22 +1,25 @@
 """Control flow that is plain Python on concrete values and compiled on traced ones.
 
-Code written with these helpers serves a direct call, a stream and a call under `jit` alike.
+A concrete flag may have a dimension for a batch, which then leads every array of the state.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import MISSING, dataclass, field
 from typing import Any, TypeVar, dataclass_transform
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
+
+from .arrays import Array, Flag, PyTree, namespace
 
 State = TypeVar("State")
 
 
-def static(**options: Any) -> Any:
+def static(default: object = MISSING) -> Any:
     """A field of a `pytree` that is structure, not data."""
-    return field(metadata={"static": True}, **options)
+    return field(default=default, metadata={"static": True})
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(static, field))
@@ -25,47 +28,80 @@ def pytree(cls: type[State]) -> type[State]:
     return jax.tree_util.register_dataclass(dataclass(frozen=True)(cls))
 
 
-def is_traced(*trees: Any) -> bool:
+def is_traced(*trees: PyTree) -> bool:
     """Whether any leaf is a tracer."""
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
 
 
-def loop(going: Callable[[State], Any], body: Callable[[State], State], state: State) -> State:
+def loop(going: Callable[[State], Flag], body: Callable[[State], State], state: State) -> State:
     """Apply `body` while `going` holds."""
-    while not is_traced(more := going(state)):
-        if not more:
+    while not isinstance(more := going(state), jax.core.Tracer):
+        if not _any(more):
             return state
-        state = body(state)
+        state = select(more, body(state), state)
     return lax.while_loop(going, body, state)
 
 
-def when(needed: Any, change: Callable[[State], State], state: State) -> State:
+def when(needed: Flag, change: Callable[[State], State], state: State) -> State:
     """Apply `change` if it is needed."""
-    if not is_traced(needed):
-        return change(state) if needed else state
+    if not isinstance(needed, jax.core.Tracer):
+        return select(needed, change(state), state) if _any(needed) else state
     # Under vmap a `cond` on each member's own flag would always run its branch.
     unneeded = least_in_batch(jnp.logical_not(needed))
     return lax.cond(unneeded, lambda s: s, lambda s: select(needed, change(s), s), state)
 
 
-def either(flag: Any, first: Callable[[], State], second: Callable[[], State]) -> State:
+def either(flag: Flag, first: Callable[[], State], second: Callable[[], State]) -> State:
     """`first()` if the flag holds, else `second()`."""
-    if is_traced(flag):
+    if isinstance(flag, jax.core.Tracer):
         return lax.cond(flag, first, second)
-    return first() if flag else second()
+    if not _any(flag):
+        return second()
+    return select(flag, first(), second()) if _any(np.logical_not(flag)) else first()
 
 
-def select(flag: Any, first: State, second: State) -> State:
-    """`jnp.where` over two pytrees of one structure."""
-    return jax.tree.map(lambda a, b: jnp.where(flag, a, b), first, second)
+def select(flag: Flag, first: State, second: State) -> State:
+    """`where` over two pytrees of one structure."""
+    if isinstance(flag, jax.core.Tracer):
+        return jax.tree.map(lambda a, b: a if a is b else jnp.where(flag, a, b), first, second)
+    if not getattr(flag, "ndim", 0):
+        return first if flag else second
+
+    def by_member(a: Array, b: Array) -> Array:
+        trailing = max(np.ndim(a), np.ndim(b)) - np.ndim(flag)
+        return np.where(np.reshape(flag, np.shape(flag) + (1,) * trailing), a, b)
+
+    return jax.tree.map(lambda a, b: a if a is b else by_member(a, b), first, second)
+
+
+def scan(
+    body: Callable[[State, PyTree], tuple[State, PyTree]], state: State, items: PyTree
+) -> tuple[State, PyTree]:
+    """`lax.scan`, which is a Python loop unless the state or the items are traced."""
+    count = len(jax.tree.leaves(items)[0])
+    if count != 1 and is_traced(state, items):
+        return lax.scan(body, state, items)
+    outputs = []
+    for index in range(count):
+        state, output = body(state, jax.tree.map(lambda leaf: leaf[index], items))  # noqa: B023
+        outputs.append(output)
+    return state, jax.tree.map(lambda *parts: namespace(*parts).stack(parts), *outputs)
+
+
+def least_in_batch(value: Array) -> Array:
+    """The value itself, or in a batch the least of all members', which they can then share."""
+    return _least_under_vmap(value) if isinstance(value, jax.core.Tracer) else np.min(value)
 
 
 @jax.custom_batching.custom_vmap
-def least_in_batch(value: Any) -> Any:
-    """The value itself, or under vmap the least of all members', which they can then share."""
+def _least_under_vmap(value: Array) -> Array:
     return value
 
 
-@least_in_batch.def_vmap
-def _(size: int, batched: list[bool], value: Any) -> tuple[Any, bool]:
-    return least_in_batch(value.min(axis=0) if batched[0] else value), False
+@_least_under_vmap.def_vmap
+def _(size: int, batched: list[bool], value: Array) -> tuple[Array, bool]:
+    return _least_under_vmap(value.min(axis=0) if batched[0] else value), False
+
+
+def _any(flag: Flag) -> bool:
+    return bool(np.any(flag) if getattr(flag, "ndim", 0) else flag)

@@ -2,17 +2,18 @@
 
 A function's identity is no cache key: it stays the same when a value that it reads is rebound.
 So the function is traced on each call. Its operations are the key, and the arrays that it
-closes over, tracers included, become ordinary arguments.
+closes over, tracers included, become ordinary arguments. So may its Python numbers.
 """
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
 
 import jax
 import numpy as np
 from jax.extend import core
 
+from .arrays import Array, PyTree
 from .control import pytree, static
 from .meshes import no_mesh
 
@@ -23,7 +24,7 @@ class Program:
 
     key: "_Key"
     jaxpr: core.Jaxpr = field(compare=False, repr=False)
-    outputs: Any
+    outputs: PyTree
 
 
 @pytree
@@ -31,40 +32,79 @@ class Traced:
     """A function of fixed shapes, with the values that it read as its leaves."""
 
     program: Program = static()
-    constants: tuple[Any, ...]
+    constants: tuple[Array, ...]
+    numbers: Array | None = None  # its Python numbers, unless they are part of the program
 
-    def __call__(self, *args: Any) -> Any:
-        results = jax.core.eval_jaxpr(
-            self.program.jaxpr, (), *self.constants, *jax.tree.leaves(args)
-        )
+    @property
+    def values(self) -> list[Array]:
+        """What the jaxpr takes before the function's own arguments."""
+        if self.numbers is None:
+            return [*self.constants]
+        slots = self.program.jaxpr.invars[len(self.constants) :][: len(self.numbers)]
+        numbers = (self.numbers[at].astype(slot.aval.dtype) for at, slot in enumerate(slots))
+        return [*self.constants, *numbers]
+
+    def __call__(self, *args: PyTree) -> PyTree:
+        results = jax.core.eval_jaxpr(self.program.jaxpr, (), *self.values, *jax.tree.leaves(args))
         return jax.tree.unflatten(self.program.outputs, results)
 
 
-def trace(fn: Callable[..., Any], *args: Any) -> Traced:
-    """Trace `fn` at the shapes and types of `args`."""
+def trace(fn: Callable[..., PyTree], *args: PyTree, lift_numbers: bool = False) -> Traced:
+    """Trace `fn` at the shapes and types of `args`.
+
+    With `lift_numbers`, functions that differ only in their Python numbers share one program.
+    """
     # JAX caches traces by the function's identity, which a new lambda defeats.
     with no_mesh():
         closed, shapes = jax.make_jaxpr(lambda *a: fn(*a), return_shape=True)(*args)
-    parts = tuple(_describe(closed.jaxpr))
-    if _CUSTOM_RULE in _flatten(parts):
-        # A jaxpr does not show its custom derivative rules until it is differentiated.
-        with no_mesh():
-            pullback = jax.make_jaxpr(lambda *a: jax.vjp(fn, *a)[1](fn(*a)))(*args)
-        parts += tuple(_describe(pullback.jaxpr))
+    jaxpr, numbers = _opened(closed.jaxpr, lift_numbers)
     constants = tuple(c if isinstance(c, jax.Array) else np.array(c) for c in closed.consts)
-    return Traced(
-        Program(_Key(parts), _opened(closed.jaxpr), jax.tree.structure(shapes)), constants
-    )
+    parts = tuple(_describe(jaxpr))
+    if _CUSTOM_RULE in _flatten(parts):
+        parts += (_parameter(_pullback(jaxpr, len(jax.tree.leaves(args)))),)
+    return Traced(Program(_Key(parts), jaxpr, jax.tree.structure(shapes)), constants, numbers)
 
 
-def _opened(jaxpr: core.Jaxpr) -> core.Jaxpr:
-    """The jaxpr with its constants as leading arguments.
+def _opened(jaxpr: core.Jaxpr, lift_numbers: bool) -> tuple[core.Jaxpr, np.ndarray | None]:
+    """The jaxpr with its constants as leading arguments, then its numbers, and those numbers.
 
-    It must not keep their values: while JAX's conversion of a NumPy array lives, later traces
+    It must not keep the constants: while JAX's conversion of a NumPy array lives, later traces
     reuse it, even after the array is edited or the precision changes.
     """
-    inputs, names = [*jaxpr.constvars, *jaxpr.invars], jaxpr.debug_info.with_unknown_names()
-    return core.Jaxpr((), inputs, jaxpr.outvars, jaxpr.eqns, jaxpr.effects, names)
+    slots: dict[core.Var, PyTree] = {}
+
+    def lifted(atom: PyTree) -> PyTree:
+        if not (isinstance(atom, core.Literal) and _is_number(atom)):
+            return atom
+        slots[slot := core.Var(atom.aval)] = atom.val
+        return slot
+
+    equations = jaxpr.eqns
+    if lift_numbers:
+        equations = [eqn.replace(invars=[*map(lifted, eqn.invars)]) for eqn in equations]
+    inputs, names = [*jaxpr.constvars, *slots, *jaxpr.invars], jaxpr.debug_info.with_unknown_names()
+    numbers = np.array([*slots.values()], jax.dtypes.canonicalize_dtype(float)) if slots else None
+    return core.Jaxpr((), inputs, jaxpr.outvars, equations, jaxpr.effects, names), numbers
+
+
+def _is_number(literal: core.Literal) -> bool:
+    """Whether this is a float, or a Python integer that any float holds exactly."""
+    aval: PyTree = literal.aval
+    is_whole = aval.dtype.kind == "i" and aval.weak_type and np.all(np.abs(literal.val) < 2**24)
+    return aval.shape == () and bool(aval.dtype.kind == "f" or is_whole)
+
+
+def _pullback(jaxpr: core.Jaxpr, arguments: int) -> core.ClosedJaxpr:
+    """The reverse pass in the last few inputs. Only it shows a jaxpr's custom derivative rules."""
+
+    def pull(*inputs: Array) -> PyTree:
+        values, own = inputs[: len(inputs) - arguments], inputs[len(inputs) - arguments :]
+        results, back = jax.vjp(partial(jax.core.eval_jaxpr, jaxpr, (), *values), *own)
+        return back(results)
+
+    avals: PyTree = [var.aval for var in jaxpr.invars]
+    with no_mesh():
+        return jax.make_jaxpr(pull)(*avals)
 
 
 class _Key:
@@ -85,9 +125,9 @@ _CUSTOM_RULE = "custom rule"
 
 def _describe(jaxpr: core.Jaxpr) -> Iterator[Hashable]:
     """Everything that decides what a jaxpr computes, with variables numbered in order."""
-    numbers: dict[Any, int] = {}
+    numbers: dict[PyTree, int] = {}
 
-    def atom(var: Any) -> Hashable:
+    def atom(var: PyTree) -> Hashable:
         if isinstance(var, core.Literal):
             return var.aval, np.asarray(var.val).tobytes()
         return var.aval, numbers.setdefault(var, len(numbers))
@@ -102,7 +142,7 @@ def _describe(jaxpr: core.Jaxpr) -> Iterator[Hashable]:
     yield tuple(map(atom, jaxpr.outvars))
 
 
-def _parameter(value: Any) -> Hashable:
+def _parameter(value: PyTree) -> Hashable:
     if isinstance(value, core.ClosedJaxpr):
         constants = tuple(np.asarray(c).tobytes() for c in value.consts)
         return constants, tuple(_describe(value.jaxpr))
@@ -113,7 +153,7 @@ def _parameter(value: Any) -> Hashable:
     return value
 
 
-def _flatten(parts: tuple[Any, ...]) -> Iterator[str]:
+def _flatten(parts: tuple[PyTree, ...]) -> Iterator[str]:
     for part in parts:
         if isinstance(part, tuple):
             yield from _flatten(part)

@@ -7,14 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from ..backend.optional import require
 from ..backend.precision import HOST
-from ..data.intake import Structured, as_numbers, find_fault, take_in
-from ..models.likelihood import Likelihood
+from ..data.intake import as_numbers, find_fault, take_in
+from ..matrices.sparse import Sparse
 from ..models.model import Function, Model, as_model
 from .function_target import FunctionTarget
 from .model_target import ModelTarget
@@ -124,10 +122,11 @@ def _model_target(model: Model, X: Any, y: Any, intercept: bool, at: Any) -> Mod
     """The inputs, checked as `fit` checks them, in plain float64 arrays."""
     data, likelihood = take_in(model, X, y), model.traced()
     codes = np.array(data.y, float)
-    if fault := find_fault(data, model, lambda _: _allowed(likelihood, codes)):
+    if fault := find_fault(data, model, likelihood):
         raise ValueError(fault)
     intercept = intercept and not model.form.absorbs_intercept
-    X = np.column_stack([np.ones((len(codes), int(intercept))), _dense(data.X)])
+    dense = data.X.toarray() if isinstance(data.X, Sparse) else np.asarray(data.X, float)
+    X = np.column_stack([np.ones((len(codes), int(intercept))), dense])
     if not X.size:
         raise ValueError("X has no columns and there is no intercept, so there is nothing to check")
     # A formula may index with whole numbers, and gets class labels as the user knows them.
@@ -136,15 +135,3 @@ def _model_target(model: Model, X: Any, y: Any, intercept: bool, at: Any) -> Mod
     else:
         shown = codes.astype(np.int64) if data.y.dtype.kind in "biu" else codes
     return ModelTarget(likelihood, X, codes, shown, intercept, at)
-
-
-@jax.jit
-def _allowed(likelihood: Likelihood, y: Any) -> jax.Array:
-    return jax.vmap(likelihood.allows)(y)
-
-
-def _dense(X: Any) -> np.ndarray:
-    if isinstance(X, Structured):
-        rows, columns = X.shape
-        X = X.placed(HOST.dtype, rows).window(0, rows).matmul(jnp.eye(columns)).T
-    return np.asarray(X, float)

@@ -4,9 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
-import jax
 import numpy as np
-from jax import Array
 
 from ..models import derived
 from ..models.likelihood import Likelihood
@@ -14,24 +12,9 @@ from .probes import probes_for
 from .target import Exact, Rows, Vector, show
 
 
-@jax.jit
-def row_derivatives(likelihood: Likelihood, u: Array, y: Array) -> tuple[Array, Array, Array]:
-    """Each row's NLL, score and curvature."""
-
-    def score(u: Array, y: Array) -> tuple[Array, tuple[Array, Array]]:
-        nll, slope = jax.value_and_grad(likelihood.nll)(u, y)
-        return slope, (nll, slope)
-
-    def row(u: Array, y: Array) -> tuple[Array, Array, Array]:
-        curvature, (nll, slope) = jax.jacfwd(score, has_aux=True)(u, y)
-        return nll, slope, curvature
-
-    return jax.vmap(row)(u, y)
-
-
-@jax.jit(static_argnums=1)
-def _row_information(likelihood: Likelihood, kind: derived.Structure, u: Array) -> Array:
-    return jax.vmap(lambda u: derived.information(likelihood, kind, u))(u)
+def row_derivatives(likelihood: Likelihood, u: np.ndarray, y: np.ndarray) -> list[np.ndarray]:
+    """Each row's NLL, score and curvature, with the rows first."""
+    return [np.moveaxis(part, -1, 0) for part in likelihood.derivatives(u.T, y.T, 2)]
 
 
 class ModelTarget:
@@ -76,8 +59,7 @@ class ModelTarget:
 
     def by_row(self, u: np.ndarray, y: np.ndarray | None = None) -> list[np.ndarray]:
         """The NLL, score and curvature of rows with the local parameters `u`."""
-        parts = row_derivatives(self.likelihood, u, self.y if y is None else y)
-        return [np.asarray(part) for part in parts]
+        return row_derivatives(self.likelihood, u, self.y if y is None else y)
 
     def exact(self, order: int, point: Vector, rows: Rows = None) -> Exact:
         nll, score, curvature = self.by_row(self.local(point))
@@ -115,12 +97,13 @@ class ModelTarget:
 
     def information(self, point: Vector) -> Vector | None:
         """The expected information where it can be derived, with NaN for unknown entries."""
-        kind = derived.structure_of(self.likelihood)
-        if not kind.has_expectation:
+        structure = self.likelihood.structure
+        if not structure.has_expectation:
             return None
-        total = self.total(np.asarray(_row_information(self.likelihood, kind, self.local(point))))
+        by_row = self.likelihood.over_rows(derived.information, self.local(point).T)
+        total = self.total(np.moveaxis(by_row, -1, 0))
         # Between two extras, an expectation needs more than the mean of y.
-        unknown = (self.slot >= self.form.predictors) & (kind.classes is None)
+        unknown = (self.slot >= self.form.predictors) & (structure.classes is None)
         return np.where(np.outer(unknown, unknown).ravel(), np.nan, total)
 
     def arguments(self, point: Vector, rows: Rows) -> tuple[Any, ...]:

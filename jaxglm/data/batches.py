@@ -1,4 +1,4 @@
-"""A user's batches: taken in one by one, and regrouped into chunks of one shape."""
+"""A user's batches: taken in one by one, and regrouped into chunks of a set size."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from ..matrices.dense import aligned_zeros
+from ..matrices.sparse import Sparse
 from ..models.model import Model
 from .coding import Coding, code_response
 from .frames import FrameEncoder, Table, is_frame
@@ -88,14 +88,18 @@ class Batches:
                     yield chunk
                     filled, chunk = 0, self._blank()
         if filled:
-            yield chunk
+            yield mapped(lambda array: array[:filled], chunk, row_labels=chunk.row_labels)
+
+    def no_rows(self) -> Data:
+        """A chunk without rows, which shows what the others are like."""
+        return mapped(lambda array: array[:0], self._blank())
 
     def _blank(self) -> Data:
         def zeros(like: Any) -> Any:
             shape = None if like is None else (self.chunk_size, *like.shape[1:])
-            return shape and aligned_zeros(shape, np.float64)
+            return shape and np.zeros(shape)
 
-        first, origins = self.first, Origins(np.full((self.chunk_size, 2), -1))
+        first, origins = self.first, Origins(np.empty((self.chunk_size, 2), int))
         X, y, weights, offset = map(zeros, (first.X, first.y, np.ones(1), first.offset))
         return Data(X, y, weights, offset, row_labels=origins, coding=first.coding)
 
@@ -148,15 +152,10 @@ class Batches:
                 self._bar.update(count)
 
 
-def held(chunk: Data) -> int:
-    """How many of a chunk's rows came from a batch. The rest are padding."""
-    return int(np.count_nonzero(chunk.row_labels.table[:, 0] >= 0))
-
-
-def mapped(fn: Callable[..., Any], *chunks: Data) -> Data:
+def mapped(fn: Callable[..., Any], *chunks: Data, row_labels: Origins | None = None) -> Data:
     """`fn` applied to the chunks' X, then to their y, weights and offset."""
     X, y, weights, offset = jax.tree.map(fn, *(chunk.arrays for chunk in chunks))
-    return replace(chunks[0], X=X, y=y, weights=weights, offset=offset, row_labels=None)
+    return replace(chunks[0], X=X, y=y, weights=weights, offset=offset, row_labels=row_labels)
 
 
 @contextmanager
@@ -183,7 +182,9 @@ def _length(value: Any) -> int | None:
 
 
 def _dense(array: Any, rows: slice) -> np.ndarray:
-    return array[rows].toarray() if hasattr(array, "toarray") else np.asarray(array)[rows]
+    if isinstance(array, Sparse):
+        return array.window(rows.start, rows.stop - rows.start).toarray()
+    return np.asarray(array)[rows]
 
 
 def _labelled_columns(model: Model, batch: Batch) -> dict[tuple[Hashable, ...], Coded]:

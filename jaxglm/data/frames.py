@@ -1,4 +1,4 @@
-"""Data frames as design matrices. A categorical column stays one column of integer codes."""
+"""Data frames as design matrices. In a large one, a factor's dummies are sparse."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from ..matrices.sparse import Sparse
 from .coding import Encoded, TermColumns
 from .labels import Coded, Levels, code_labels, listed, read_column, read_numbers
 
-# Up to this many numbers, dummies are spelled out, and the fit shares compiled code with arrays.
+# Up to this many numbers, dummies are spelled out, since dense products are then the faster.
 SMALL = 2**20
 
 
@@ -92,14 +93,7 @@ def assemble(n: int, parts: Sequence[np.ndarray | Coded]) -> Any:
         at: p for at, p in zip(starts, parts, strict=True) if isinstance(p, Coded) and p.levels
     }
     if factors and n * total > SMALL:
-        from ..matrices.categorical import Mixed
-
-        return Mixed(
-            assemble(n, list(numeric.values())),
-            np.stack([factor.codes for factor in factors.values()], axis=1).astype(np.int32),
-            tuple(numeric),
-            tuple((at, len(factor.levels)) for at, factor in factors.items()),
-        )
+        return Sparse.from_factors(n, total, numeric, {at: f.codes for at, f in factors.items()})
     X = np.zeros((n, total), order="F")
     for at, values in numeric.items():
         X[:, at] = values

@@ -1,15 +1,15 @@
 """Taking a user's arrays in: their types and shapes, and the naming of a bad value."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from ..backend.control import is_traced
-from ..matrices.dense import Matrix
+from ..matrices.sparse import Sparse
+from ..models.likelihood import Likelihood
 from ..models.model import Model
 from .coding import Coding, code_response
 from .frames import (
@@ -23,30 +23,14 @@ from .frames import (
 )
 from .labels import Coded, Levels, code_labels, is_series, read_column, read_numbers
 
-
-@runtime_checkable
-class Structured(Protocol):
-    """A matrix on the host that is not a plain array, such as a sparse one."""
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        """Rows and columns."""
-
-    def placed(self, dtype: np.dtype, rows: int) -> Matrix:
-        """The matrix for JAX, padded with empty rows up to `rows`.
-
-        Its `least_block` is the fewest rows that are worth a block of their own.
-        """
-
-    def first_not_finite(self, keep: np.ndarray) -> tuple[int, int, float] | None:
-        """The row, column and value of the first NaN or infinity among the rows kept."""
+DesignMatrix = np.ndarray | jax.Array | Sparse
 
 
 @dataclass(frozen=True)
 class Data:
     """A call's arrays, with their shapes checked. Class labels have become codes."""
 
-    X: Any  # a NumPy or JAX array, or `Structured`
+    X: DesignMatrix
     y: Any
     weights: Any = None
     offset: Any = None  # (rows, predictors)
@@ -130,13 +114,11 @@ def counted_rows(weights: Any) -> np.ndarray | None:
 
 
 def as_matrix(X: Any) -> Any:
-    """X as a two-dimensional array of numbers, or a `Structured` matrix."""
-    if not isinstance(X, np.ndarray | jax.Array) and isinstance(X, Structured):
+    """X as a two-dimensional array of numbers, or a sparse matrix."""
+    if isinstance(X, Sparse):
         return X
     if hasattr(X, "tocsr"):
-        from ..matrices.sparse import from_scipy
-
-        return from_scipy(X)
+        return Sparse.from_scipy(X)
     X = as_numbers("X", X)
     if X.ndim != 2:
         advice = "; for one column, pass X[:, None]" if X.ndim == 1 else ""
@@ -192,7 +174,7 @@ def as_numbers(name: str, value: Any) -> Any:
     return array
 
 
-def find_fault(data: Data, model: Model, allows: Callable[[Any], Any]) -> str | None:
+def find_fault(data: Data, model: Model, likelihood: Likelihood) -> str | None:
     """Name the first bad value. A row of weight zero may hold anything."""
     n = data.X.shape[0]
     weights = np.ones(n) if data.weights is None else np.asarray(data.weights)
@@ -213,7 +195,7 @@ def find_fault(data: Data, model: Model, allows: Callable[[Any], Any]) -> str | 
     for name, values in (("y", None if model.classes else y), ("offset", data.offset)):
         if values is not None and (found := first_not_finite(values.reshape(n, -1), keep)):
             return f"{name} must be finite, but {at(found[0])} is {_shown(found[2])}"
-    if (row := _first(keep & ~np.asarray(allows(y)))) is not None:
+    if (row := _first(keep & ~likelihood.allows(y.T.astype(likelihood.dtype)))) is not None:
         shown = "NaN or another label" if np.isnan(y[row]).any() else y[row]
         return f"y must be {model.support} for the {model.name} model, but {at(row)} is {shown}"
     return None
@@ -221,7 +203,7 @@ def find_fault(data: Data, model: Model, allows: Callable[[Any], Any]) -> str | 
 
 def first_not_finite(X: Any, keep: np.ndarray) -> tuple[int, int, float] | None:
     """The row, column and value of the first NaN or infinity among the rows kept."""
-    if isinstance(X, Structured):
+    if isinstance(X, Sparse):
         return X.first_not_finite(keep)
     step = max(2**20 // max(X.shape[1], 1), 1)
     for start in range(0, len(X), step):

@@ -1,89 +1,118 @@
 """A `Source` whose rows are read afresh at each pass, so that memory holds only a few chunks."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import is_
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
+from ..backend.arrays import Array, PyTree
 from ..backend.precision import HOST
+from ..matrices.host_rows import added, joined
+from ..matrices.matrix import Centres
 from ..matrices.rows import BlockFunction, Rows, scramble
-from .batches import Batches, held, mapped
+from .batches import Batches, mapped
 from .intake import Data
 from .placing import place
 
 # A pilot fit needs about this many rows for each column.
 _ROWS_PER_COLUMN = 15
 
+# A block function, and its other arguments.
+Sum = tuple[BlockFunction, tuple[PyTree, ...]]
 
+
+@dataclass(frozen=True)
 class Stream:
-    """Batches as a `Source`. Making one takes the first pass, in the scope of `HOST`.
+    """Batches as a `Source`. Use it in the scope of `HOST`."""
 
-    That pass counts the rows, draws the sample, and adds up `survey(chunk, rows)`, which may
-    raise. It gives a dict of the sums that `total` would give for its keys, and `total` then
-    takes no pass for those.
-    """
+    batches: Batches
+    local_size: int
+    length: int
+    fingerprint: int
+    set_aside: Data  # an even sample
+    known: tuple[tuple[Sum, PyTree], ...]  # the sums that the first pass took
+    chosen: Array | None = None  # the columns in use, if not all
 
     reading_cost = 40.0
-    n_blocks = 1
+    most_stride = 1
+    has_clusters = False
 
-    def __init__(self, batches: Batches, survey: Callable[[Data, Rows], dict[Any, Any]]) -> None:
-        self._batches = batches
-        self.columns = self.row_size = batches.columns
-        self._sample = _Sample(2 * batches.chunk_size)
-        self._length = self._fingerprint = 0
-        sums = None
-        for chunk, own in self._read():
-            known = survey(chunk, self._placed(chunk, own))
-            sums = _added(sums, list(known.values()))
-            self._sample.add(own, self._length)
-            self._length += len(own.y)
-            self._fingerprint += _fingerprint(own)
-        self._known = dict(zip(known, sums or (), strict=True))
+    @classmethod
+    def opened(
+        cls, batches: Batches, local_size: int, sums: Sequence[Sum], check: Callable[..., None]
+    ) -> "Stream":
+        """Take the first pass, which counts the rows, draws a sample and adds up `sums`.
+
+        `check(chunk, *its_sums)` may raise. Later calls of `total` for those sums need no pass.
+        """
+        sample, length, fingerprint, totals = _Sample(2 * batches.chunk_size), 0, 0, None
+        for chunk in batches.chunks():
+            rows = place(chunk, HOST, local_size)
+            parts = [rows.total(fn, *args) for fn, args in sums]
+            check(chunk, *parts)
+            totals = parts if totals is None else added(totals, parts)
+            sample.add(chunk, length)
+            length, fingerprint = length + len(rows), fingerprint + _fingerprint(chunk)
+        known = tuple(zip(sums, totals or (), strict=True))
+        return cls(batches, local_size, length, fingerprint, sample.joined(), known)
 
     def __len__(self) -> int:
-        return self._length
+        return self.length
+
+    @property
+    def columns(self) -> int:
+        return self.batches.columns if self.chosen is None else len(self.chosen)
+
+    @property
+    def row_size(self) -> int:
+        return self.columns
 
     @property
     def can_sample(self) -> bool:
-        return len(self._sample) >= _ROWS_PER_COLUMN * self.columns
+        return len(self.set_aside.y) >= _ROWS_PER_COLUMN * self.columns
+
+    def total(self, fn: BlockFunction, *args: PyTree) -> PyTree:
+        for (same_fn, same_args), value in self.known:
+            if fn is same_fn and all(map(is_, args, same_args)):
+                return value
+        return reduce(added, (self._rows(chunk).total(fn, *args) for chunk in self.chunks()))
+
+    def collect(self, fn: BlockFunction, *args: PyTree) -> PyTree:
+        return joined([self._rows(chunk).collect(fn, *args) for chunk in self.chunks()])
+
+    def thinned(self, stride: Array) -> "Stream":
+        return self
 
     def sample(self, size: int) -> Rows:
         """The rows that the first pass set aside, whatever the size."""
-        return place(self._sample.joined(), HOST)
+        return self._rows(self.set_aside)
 
-    def total(self, fn: BlockFunction, *args: Any) -> Any:
-        if fn in self._known:
-            return self._known[fn]
-        sums = None
-        for _, rows in self.chunks():
-            # An accelerator works while the host reads, but is never more than a chunk behind.
-            sums = _added(jax.block_until_ready(sums), rows.total(fn, *args))
-        return sums
+    def select(self, columns: Array) -> "Stream":
+        chosen = columns if self.chosen is None else self.chosen[columns]
+        return replace(self, chosen=chosen, known=())
 
-    def chunks(self) -> Iterator[tuple[Data, Rows]]:
+    def centred_once(self, centres: Centres) -> "Stream":
+        return self
+
+    def chunks(self) -> Iterator[Data]:
         """A later pass. It raises unless it finds the rows of the first, in whatever order."""
         count = fingerprint = 0
-        for chunk, own in self._read():
-            count, fingerprint = count + len(own.y), fingerprint + _fingerprint(own)
+        for chunk in self.batches.chunks():
+            count, fingerprint = count + len(chunk.y), fingerprint + _fingerprint(chunk)
             if count > len(self):
                 raise _changed(f"more than the {len(self):,} rows of the first")
-            yield chunk, self._placed(chunk, own)
+            yield chunk
         if count < len(self):
             raise _changed(f"{count:,} rows, and the first gave {len(self):,}")
-        if fingerprint != self._fingerprint:
+        if fingerprint != self.fingerprint:
             raise _changed("other values than the first")
 
-    def _read(self) -> Iterator[tuple[Data, Data]]:
-        """Each chunk, with its padding and without."""
-        for chunk in self._batches.chunks():
-            count = held(chunk)
-            yield chunk, mapped(lambda array: array[:count], chunk)  # noqa: B023
-
-    def _placed(self, chunk: Data, own: Data) -> Rows:
-        # Only a stream that is shorter than one chunk has a shape of its own.
-        return place(own if self._length in (0, len(own.y)) else chunk, HOST)
+    def _rows(self, chunk: Data) -> Rows:
+        rows = place(chunk, HOST, self.local_size)
+        return rows if self.chosen is None else rows.select(self.chosen)
 
 
 class _Sample:
@@ -111,7 +140,7 @@ class _Sample:
         for level in range(self.level):
             # A hash chooses between two neighbouring stretches, so periodic rows are fairly met.
             stretch = positions[kept] >> level
-            pair: Any = (stretch // 2 * 64 + level).astype(np.uint32)
+            pair: PyTree = (stretch // 2 * 64 + level).astype(np.uint32)
             kept = kept[(stretch ^ scramble(pair)) & 1 == 0]
         return positions[kept], mapped(lambda array: array[kept], data)
 
@@ -124,13 +153,8 @@ def _fingerprint(chunk: Data) -> int:
         salts = rng.integers(2**64, size=bits.shape[1], dtype=np.uint64) | np.uint64(1)
         # A product carries bits only upward, so the sign and exponent are brought down first.
         hashes += np.einsum("ij,j->i", bits.byteswap(), salts)
-    halves: Any = hashes.view(np.uint32)
+    halves: PyTree = hashes.view(np.uint32)
     return int(scramble(halves[::2] ^ scramble(halves[1::2])).sum(dtype=np.uint64))
-
-
-@jax.jit
-def _added(sums: Any, part: Any) -> Any:
-    return part if sums is None else jax.tree.map(jnp.add, sums, part)
 
 
 def _changed(found: str) -> ValueError:

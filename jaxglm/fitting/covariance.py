@@ -2,24 +2,20 @@
 
 from functools import partial
 
-import jax
-import jax.numpy as jnp
-from jax import Array
+import numpy as np
 
-from ..backend.control import either
+from ..backend.arrays import Array, namespace
+from ..backend.control import either, least_in_batch
 from ..backend.linalg import inverse_root, moving
-from ..matrices.framing import in_frame
-from ..matrices.rows import Rows
-from ..models import derived
-from ..models.derived import Structure
-from ..models.likelihood import Form
-from ..problem.information import Information, information_for
-from ..problem.objective import Objective, Terms, weighted
-from .sandwich import cluster_meat, row_meat
+from ..models.likelihood import Likelihood
+from ..problem.cancellation import in_basis
+from ..problem.information import Information, information_sums
+from ..problem.objective import Objective
+from .attempt import Attempt
+from .sandwich import LEVERAGE_POWERS, cluster_meat, row_meat
 
 SANDWICHES = ("HC0", "HC1", "HC2", "HC3")
 KINDS = ("model", "observed", *SANDWICHES)
-_LEVERAGE_POWERS = {"HC2": 1, "HC3": 2}
 
 
 def clustered(cov: str | None) -> str:
@@ -29,104 +25,54 @@ def clustered(cov: str | None) -> str:
     return "HC0" if cov == "model" else cov
 
 
-def check_covariance(cov: str | None, form: Form, kind: Structure | None) -> None:
+def check_covariance(cov: str, likelihood: Likelihood) -> None:
     """Refuse an option that does not apply."""
-    if cov is not None and cov not in KINDS:
+    if cov not in KINDS:
         raise ValueError(f"cov must be one of {KINDS} or None, not {cov!r}")
-    if kind is None or information_for("model", form, kind).expected:
+    if Information.usual(likelihood).expected:
         return
-    if cov in _LEVERAGE_POWERS:
+    if cov in LEVERAGE_POWERS:
         raise ValueError(
             f"cov={cov!r} does not apply: it needs one predictor, no extras and a score that is "
             'affine in y. "HC0" and "HC1" serve every likelihood'
         )
-    if form.dispersion:
+    if likelihood.form.dispersion:
         raise ValueError(
             "a dispersion needs one predictor, no extras and a score that is affine in y; "
             "make the scale an extra of the model instead"
         )
 
 
-def covariance(
-    objective: Objective,
-    point: Array,
-    frame: Array,
-    delicate: Array,
-    df_resid: Array,
-    cov: str,
-    kind: Structure,
-) -> tuple[Array, Array]:
-    """A root of the covariance, in the solver's basis, and the dispersion.
+def covariance(objective: Objective, attempt: Attempt, cov: str) -> tuple[Array, Array]:
+    """The covariance, in the user's coordinates, and the dispersion.
 
-    Directions outside `frame` have no variance. The frame is used for the sums too, if they are
-    `delicate`. For a sandwich the root R is the bread's, and the covariance is R `meat` Rᵀ.
+    Directions outside the attempt's basis have no variance.
     """
-    terms, information = (
-        objective.terms,
-        information_for(cov, objective.terms.likelihood.form, kind),
-    )
+    (rows, loss), point = objective, attempt.solution.point
+    xp, information = namespace(point), Information.usual(loss.likelihood, cov)
+    n_obs = attempt.responses.count.astype(point.dtype)
+    df_resid = (attempt.responses.count - attempt.free.sum()).astype(point.dtype)
+    df_resid = xp.where(df_resid > 0, df_resid, xp.nan)
 
-    def root_in(summed_in: Array | None) -> tuple[Array, Array]:
-        matrix, pearson = in_frame(
-            objective.rows,
-            summed_in,
-            lambda frame: objective.rows.total(information_sums, terms, point, frame, information),
-        )
-        framed, scaled = summed_in is not None, cov not in SANDWICHES
-        return _root_and_dispersion(matrix, frame, pearson, df_resid, framed, scaled)
+    def root_in(basis: Array | None) -> tuple[Array, Array | None]:
+        total = partial(rows.total, information_sums, loss, point, information)
+        matrix, pearson = in_basis(rows, basis, total)
+        if basis is None:
+            return inverse_root(matrix, attempt.free), pearson
+        return basis @ inverse_root(matrix, moving(basis)), pearson
 
-    return either(delicate, lambda: root_in(frame), lambda: root_in(None))
-
-
-def meat(
-    objective: Objective,
-    point: Array,
-    root: Array,
-    n_obs: Array,
-    df_resid: Array,
-    cov: str,
-    kind: Structure,
-) -> Array | None:
-    """The middle of a sandwich, as R's `vcovHC` and `vcovCL` have it, or None for another kind."""
+    # The sums in a basis suit every member of a batch. A choice for each would run both kinds,
+    # and JAX could not reverse its derivative.
+    is_plain = least_in_batch(~attempt.ill_conditioned)
+    root, pearson = either(is_plain, lambda: root_in(None), lambda: root_in(attempt.basis))
+    dispersion = np.ones(point.shape[:-1], point.dtype) if pearson is None else pearson / df_resid
+    directions = loss.scaling.to_user(root.mT)
     if cov not in SANDWICHES:
-        return None
-    rows, terms = objective.rows, objective.terms
-    if isinstance(rows, Rows) and rows.cluster is not None:
-        middle, n_obs = cluster_meat(rows, terms, point, root), n_obs - 1
+        return directions.mT @ directions * dispersion[..., None, None], dispersion
+    # The middle of a sandwich is as R's `vcovHC` and `vcovCL` have it.
+    if rows.has_clusters:
+        meat, n_obs = cluster_meat(objective, point, root), n_obs - 1
     else:
-        information = information_for(cov, terms.likelihood.form, kind)
-        power = _LEVERAGE_POWERS.get(cov)
-        total = partial(rows.total, row_meat, terms, point, root, information, power)
-        middle = in_frame(rows, root, total)
-    scale = n_obs / df_resid if cov == "HC1" else 1
-    return middle * jnp.where(df_resid > 0, scale, jnp.nan).astype(middle.dtype)
-
-
-def information_sums(
-    block: Rows, terms: Terms, point: Array, frame: Array | None, information: Information
-) -> tuple[Array, Array | None]:
-    """The information, and Pearson's statistic if the model has a dispersion."""
-    centred, weights = weighted(information, block, terms, point)
-    matrix = terms.basis.quadratic(centred, weights, frame)
-    if not terms.likelihood.form.dispersion:
-        return matrix, None
-    return matrix, weighted(partial(pearson_square, information.kind), block, terms, point)[1].sum()
-
-
-def pearson_square(kind: Structure, terms: Terms, u: Array, y: Array) -> Array:
-    """(y − μ)²/V(μ), which is the squared score over the information."""
-    information = derived.information(terms.likelihood, kind, u)[0, 0]
-    score = terms.likelihood.score(u, y)[0]
-    return jnp.where(information > 0, score**2 / jnp.where(information > 0, information, 1), 0)
-
-
-@partial(jax.jit, static_argnums=(4, 5))
-def _root_and_dispersion(
-    matrix: Array, frame: Array, pearson: Array | None, df_resid: Array, framed: bool, scaled: bool
-) -> tuple[Array, Array]:
-    root = inverse_root(matrix, moving(frame))
-    root = frame @ root if framed else root
-    if pearson is None:
-        return root, jnp.ones((), root.dtype)
-    dispersion = jnp.where(df_resid > 0, pearson / df_resid, jnp.nan)
-    return root * jnp.sqrt(dispersion) if scaled else root, dispersion
+        meat = row_meat(objective, point, root, cov)
+    scale = (n_obs if cov == "HC1" else df_resid) / df_resid
+    return directions.T @ (meat * scale) @ directions, dispersion

@@ -1,20 +1,15 @@
 """What a fit remembers besides its numbers."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
-from ..backend.precision import Precision
 from ..data.coding import Coding, TermColumns
 from ..data.intake import Data, take_new
 from ..data.labels import Levels
-from ..matrices.rows import Rows
-from ..models.likelihood import Likelihood
 from ..models.model import Model
-from .driver import Estimate, estimate
-from .goodness import Fitted
-from .options import Options, job_for
+from ..problem.layout import Layout
 
 
 @dataclass(frozen=True)
@@ -29,6 +24,11 @@ class Description:
     penalised: bool
     coding: Coding = field(default_factory=Coding)
     firth: bool = False
+
+    @cached_property
+    def layout(self) -> Layout:
+        columns = self.columns if isinstance(self.columns, int) else len(self.columns)
+        return Layout.of(self.model.form, columns, self.intercept)
 
     @property
     def terms(self) -> TermColumns:
@@ -65,12 +65,11 @@ class Description:
         """How many rows were left out for their missing values."""
         return self.coding.dropped
 
-    def new_data(self, X: Any, offset: Any) -> Data:
+    def new_data(self, X: object, offset: object) -> Data:
         """Rows to predict for, checked against the fit. A frame is matched to it by name."""
         k = self.model.predictors
         data, missing = take_new(self.coding, X, offset, k)
-        columns = self.columns if isinstance(self.columns, int) else len(self.columns)
-        if data.X.shape[1] != columns:
+        if data.X.shape[1] != (columns := self.layout.columns):
             raise ValueError(f"X must have the {columns} columns of the fit, not {data.X.shape[1]}")
         if data.offset is None and self.has_offset:
             raise ValueError(
@@ -81,19 +80,3 @@ class Description:
         # A code cannot be NaN, so the offset carries the gap to the prediction.
         gaps = np.where(missing[:, None], np.nan, np.zeros(k)).astype(np.float32)
         return replace(data, offset=gaps if data.offset is None else data.offset + gaps)
-
-
-@dataclass(frozen=True)
-class Record:
-    """The rows that a fit keeps, outside its pytree. It owns `fitted`, and only refers to X."""
-
-    fitted: Fitted  # padded, perhaps, with rows of weight zero
-    data: Data
-    precision: Precision
-    options: Options
-
-    def refit(self, model: Model, likelihood: Likelihood, rows: Rows, symmetric: bool) -> Estimate:
-        """A plain fit to other rows, with this one's intercept and precision."""
-        options = Options(intercept=self.options.intercept, cov=None)
-        job = job_for(options, model, likelihood, self.precision, rows.columns)
-        return estimate(replace(job, settings=replace(job.settings, symmetric=symmetric)), rows)[0]

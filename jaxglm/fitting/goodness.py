@@ -1,40 +1,32 @@
-"""The log-likelihood and the deviance, as R defines them. They need η but no X."""
+"""The log-likelihood and the deviance, as R defines them."""
 
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array, lax
+import numpy as np
 
-from ..backend.masking import counted
-from ..models.derived import Structure
-from ..models.likelihood import Form, Likelihood
+from ..backend.arrays import Array, PyTree, join, namespace
+from ..backend.masking import detached, guarded
+from ..backend.tolerances import epsilon
+from ..matrices.rows import Block, Rows
+from ..models.likelihood import Likelihood
 from ..models.saturated import saturated_nll
-from ..problem.objective import over_rows
+from ..problem.objective import Loss, Objective
+from .specification import Specification
 
 
-class Fitted(NamedTuple):
-    """The rows as a fit left them."""
+class Totals(NamedTuple):
+    """The statistics that need the rows. One that the model lacks is None."""
 
-    eta: Array  # (predictors, rows), with the offset
-    extras: Array
-    y: Array
-    weights: Array
-
-    @property
-    def local(self) -> Array:
-        """Each row's local parameters, (size, rows)."""
-        extras = jnp.broadcast_to(self.extras[:, None], (len(self.extras), len(self.y)))
-        return jnp.concatenate([self.eta, extras])
+    loglik: PyTree
+    deviance: PyTree
 
 
-def why_no_deviance(form: Form, kind: Structure) -> str | None:
+def why_no_deviance(likelihood: Likelihood) -> str | None:
     """The reason that a model has no deviance, if it has none."""
-    if not form.is_likelihood:
+    if not likelihood.form.is_likelihood:
         return "this model's loss is no likelihood"
-    if form.predictors > 1 and not kind.classes:
+    if likelihood.form.predictors > 1 and not likelihood.structure.classes:
         return "a model with several predictors has no saturated fit, unless it declares classes="
     return None
 
@@ -48,66 +40,88 @@ def why_no_loglik(likelihood: Likelihood) -> str | None:
     return None
 
 
-@partial(jax.jit, static_argnums=1)
-def unit_deviances(likelihood: Likelihood, kind: Structure, fitted: Fitted) -> Array:
+def at_eta(spec: Specification, rows: Rows, eta: PyTree, point: Array) -> tuple[Rows, Loss, Array]:
+    """Rows, a loss and a point that give each row its η, as an offset, with no need of X."""
+    rows = replace(rows.select(np.zeros(0, int)), offset=eta, cluster=None)
+    # Zero, unless the fit has failed.
+    level = 0 * detached(point[: spec.layout.predictors])
+    return rows, Loss.plain(spec.likelihood, 0), join(level, spec.layout.extras_of(point))
+
+
+def totals(objective: Objective, point: Array) -> Totals:
+    """Both statistics in one pass, or in two if the log-likelihood needs a dispersion."""
+    return guarded(_is_sound(point), _totals, objective, point)
+
+
+def deviance(objective: Objective, point: Array) -> Array:
+    """The deviance alone."""
+    return guarded(
+        _is_sound(point), lambda o, p: o.rows.total(_deviance, o.loss, p), objective, point
+    )
+
+
+def loglik(objective: Objective, point: Array) -> Array:
+    """The log-likelihood alone. A dispersion is set to deviance / n."""
+    if objective.loss.likelihood.form.dispersion:
+        return totals(objective, point).loglik
+    return guarded(
+        _is_sound(point), lambda o, p: o.rows.total(_loglik, o.loss, p), objective, point
+    )
+
+
+def unit_deviances(block: Block, loss: Loss, point: Array) -> Array:
     """Each row's weighted part of the deviance."""
-
-    def row(likelihood: Likelihood, u: Array, y: Array) -> Array:
-        gap = likelihood.nll(u, y) - saturated_nll(likelihood, kind, u, y)
-        return 2 * jnp.where(gap < 0, 0, gap)  # a perfect fit can round to just below zero
-
-    keep = counted(fitted.weights, _could_count, replace(likelihood, constant=None), fitted)
-    return fitted.weights * over_rows(row, keep, likelihood, fitted.local, fitted.y)
+    _, u, keep = loss.local(block, point)
+    nll = loss.likelihood.derivatives(u, block.y, 0, keep).loss
+    gap = nll - saturated_nll(loss.likelihood, u, block.y, keep)
+    # A perfect fit can round to just below zero.
+    return 2 * block.weights * namespace(gap).where(gap < 0, 0, gap)
 
 
-@partial(jax.jit, static_argnums=1)
-def deviance(likelihood: Likelihood, kind: Structure, fitted: Fitted) -> Array:
-    return unit_deviances(likelihood, kind, fitted).sum()
+def _is_sound(point: Array) -> Array:
+    # A failed fit must not poison the derivatives of inputs that it shares with others.
+    return namespace(point).isfinite(point).all()
 
 
-@jax.jit
-def loglik(likelihood: Likelihood, fitted: Fitted, deviance: Array | None) -> Array:
-    """The whole log-likelihood. A dispersion is set to deviance / n, and needs that given."""
-    dispersion = 1.0 if deviance is None else deviance / sample_size(likelihood, fitted)
-    return loglik_at(likelihood, fitted, dispersion)
+def _totals(objective: Objective, point: Array) -> Totals:
+    rows, loss = objective
+    loglik, deviance, size = rows.total(_first_pass, loss, point)
+    if size is not None:
+        loglik = rows.total(_loglik, loss, point, deviance / size)
+    return Totals(loglik, deviance)
 
 
-def loglik_at(likelihood: Likelihood, fitted: Fitted, dispersion: Array | float) -> Array:
-    """The log-likelihood of these rows at a given dispersion."""
-    keep, w = counted(fitted.weights, _could_count, likelihood, fitted), fitted.weights
-
-    def row(shared: tuple[Likelihood, Array], u: Array, y: Array) -> Array:
-        (likelihood, dispersion), u, weight = shared, u[:-1], u[-1]
-        constant = 0 if likelihood.constant is None else likelihood.constant(y, weight, dispersion)
-        return weight * likelihood.nll(u, y) / dispersion + constant
-
-    with_weights = jnp.vstack([fitted.local, w])
-    return -over_rows(
-        row, keep, (likelihood, jnp.asarray(dispersion, w.dtype)), with_weights, fitted.y
-    ).sum()
+def _first_pass(block: Block, loss: Loss, point: Array) -> PyTree:
+    """The log-likelihood, the deviance, and the n of a dispersion, where each can be had."""
+    likelihood = loss.likelihood
+    deviance = None if why_no_deviance(likelihood) else _deviance(block, loss, point)
+    if why_no_loglik(likelihood):
+        return None, deviance, None
+    if likelihood.form.dispersion:
+        return None, deviance, _sample_size(block, likelihood)
+    return _loglik(block, loss, point), deviance, None
 
 
-def sample_size(likelihood: Likelihood, fitted: Fitted) -> Array:
-    """R's n: the total weight where a weight repeats a row, else the number of rows."""
-    w = fitted.weights
+def _deviance(block: Block, loss: Loss, point: Array) -> Array:
+    return unit_deviances(block, loss, point).sum(axis=-1)
+
+
+def _loglik(block: Block, loss: Loss, point: Array, dispersion: Array | None = None) -> Array:
+    dispersion = np.ones((), point.dtype) if dispersion is None else dispersion
+    local = loss.local(block, point)
+    constants = loss.likelihood.constants(block.y, block.weights, dispersion, local.keep)
+    return -(loss.derivatives(block, local, 0).loss / dispersion[..., None] + constants).sum(-1)
+
+
+def _sample_size(block: Block, likelihood: Likelihood) -> Array:
+    """R's n: the total weight where a weight of two is two rows, and else the number of rows.
+
+    The first holds for the gamma model. For the Gaussian, it is one row of half the variance.
+    """
+    xp, w = namespace(block.y), block.weights
     # A sum, since an index would gather sharded rows.
-    y = jnp.where(jnp.arange(len(w)) == jnp.argmax(w), fitted.y.T, 0).sum(axis=-1)
-    return jnp.where(_weight_repeats(likelihood, lax.stop_gradient(y)), w.sum(), (w != 0).sum())
-
-
-def _could_count(likelihood: Likelihood, fitted: Fitted) -> Array:
-    def row(u: Array, y: Array) -> Array:
-        zero = jnp.zeros((), y.dtype)
-        constant = zero if likelihood.constant is None else likelihood.constant(y, zero, zero + 1)
-        parts = u.sum() + likelihood.nll(u, y) + likelihood.score(u, y).sum() + constant
-        return jnp.isfinite(parts) & likelihood.allows(y)
-
-    return jax.vmap(row, (-1, 0))(fitted.local, fitted.y)
-
-
-def _weight_repeats(likelihood: Likelihood, y: Array) -> Array:
-    """Whether a weight of two is two rows, as for gamma, and not half the variance (Gaussian)."""
-    assert likelihood.constant is not None
-    one = jnp.ones((), y.dtype)
-    once, twice = (likelihood.constant(y, weight * one, one / 3) for weight in (1, 2))
-    return jnp.abs(twice - 2 * once) <= 1e-4 + 8 * jnp.finfo(y.dtype).eps * jnp.abs(twice)
+    y = xp.where(xp.arange(len(w)) == w.argmax(), detached(block.y), 0).sum(-1, keepdims=True)
+    constants = likelihood.constants(y, np.array([1, 2], w.dtype), np.array(1 / 3, w.dtype))
+    once, twice = constants[..., 0], constants[..., 1]
+    repeats = abs(twice - 2 * once) <= 1e-4 + 8 * epsilon(w) * abs(twice)
+    return xp.where(repeats, w.sum(), block.keep.sum(dtype=w.dtype))

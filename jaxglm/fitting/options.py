@@ -1,28 +1,30 @@
-"""A fit's options: checked, given their defaults, and turned into a `Job`."""
+"""A fit's options: checked, and turned into a specification and an algorithm."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from ..api.derivatives import flat_params
+from ..backend.arrays import Array, PyTree
 from ..backend.control import is_traced
 from ..backend.precision import Precision
 from ..data.intake import as_numbers
-from ..models.derived import Structure, structure_of
-from ..models.likelihood import Form, Likelihood
+from ..models.likelihood import Likelihood
 from ..models.model import Model
+from ..problem.layout import Layout
 from ..problem.penalties import Penalty, strengths_of
 from ..solvers.choice import Solver, check_solver
 from ..solvers.descent import GradientDescent
 from ..solvers.lbfgs import LBFGS
 from ..solvers.newton import Newton
+from .algorithm import Algorithm
 from .covariance import check_covariance
-from .layout import descent_layout
-from .specification import Job, Settings
+from .descent import DescentFit
+from .firth import FirthFit
+from .lbfgs import CheckedLBFGSFit, WideLBFGSFit
+from .newton import NewtonFit, TextbookFit
+from .penalised.lasso import LassoFit
+from .specification import Specification
 
 # A Hessian of this order takes 0.5 GB, and a fit holds several such matrices.
 MOST_PARAMETERS = 8000
@@ -37,70 +39,68 @@ class Options:
     intercept: bool = True
     penalty: Penalty | None = None
     solver: Solver | None = None
-    init: Any = None
+    init: PyTree = None
     cov: str | None = "model"
     firth: bool = False
 
     @property
-    def numbers(self) -> Any:
+    def numbers(self) -> PyTree:
         """The parts that may be traced."""
         solver = self.solver
-        return (
-            self.penalty,
-            self.init,
-            isinstance(solver, GradientDescent) and (solver.rate, solver.key),
-        )
+        descent = isinstance(solver, GradientDescent) and (solver.rate, solver.key)
+        return self.penalty, self.init, descent
 
     def form_of(self, model: Model) -> Model:
         """The model to fit: under a penalty its symmetric form, if it has one."""
         return model.symmetric if self.penalty is not None and model.symmetric else model
 
 
-def job_for(
+def specify(
     options: Options, model: Model, likelihood: Likelihood, precision: Precision, columns: int
-) -> Job:
+) -> Specification:
     """Check the options against the model. Call it inside the precision's scope."""
-    fitted, form = options.form_of(model), likelihood.form
-    intercept = bool(options.intercept) and not form.absorbs_intercept
-    size = (columns + 1) * form.predictors + form.extras
-    if columns + intercept + form.extras == 0:
+    fitted, layout = options.form_of(model), Layout.of(likelihood.form, columns, options.intercept)
+    if layout.first == layout.size:
         raise ValueError("X has no columns and intercept is False, so there is nothing to fit")
     strengths = strengths_of(options.penalty, columns, precision.cast)
-    cov = _covariance(options, form.is_likelihood)
-    kind = structure_of(likelihood) if cov is not None or options.firth else None
-    check_covariance(cov, form, kind)
+    cov = _covariance(options, likelihood)
+    init = None if options.init is None else _initial_point(options.init, fitted, precision, layout)
+    return Specification(likelihood, layout, strengths, init, cov, symmetric=fitted is not model)
+
+
+def choose(options: Options, spec: Specification) -> Algorithm:
+    """The one place where the algorithm is decided."""
+    layout, strengths = spec.layout, spec.strengths
     has_l1 = strengths is not None and strengths.l1 is not None
-    likely = form.is_likelihood
-    solver = _l1_solver(options, likely) if has_l1 else _solver(options, likely, size)
+    solver = _l1_solver(options, spec) if has_l1 else _solver(options, spec)
     if options.firth:
-        _check_firth(options, solver, form, kind)
-    has_hessian = isinstance(solver, Newton) or cov is not None or size <= _WIDE
-    if has_l1 and not solver.history:
-        has_hessian = False  # but for its working set
-    if has_hessian:
-        _check_size(size, "parameters", "Add a penalty, or pass solver=jg.LBFGS() with cov=None")
+        _check_firth(options, solver, spec.likelihood)
+    has_hessian = isinstance(solver, Newton) or spec.cov is not None or layout.size <= _WIDE
+    if has_hessian and (solver.history or not has_l1):  # a lasso's is only of its working set
+        _check_size(
+            layout.size, "parameters", "Add a penalty, or pass solver=jg.LBFGS() with cov=None"
+        )
     elif strengths is not None:
-        _check_size(strengths.bare * form.predictors, "unpenalised parameters", "Penalise more")
-    descent = None
+        _check_size(
+            strengths.unpenalised * layout.predictors, "unpenalised parameters", "Penalise more"
+        )
     if isinstance(solver, GradientDescent):
-        layout = descent_layout(form.predictors, columns, intercept)
-        descent = solver.traced(layout.unravel(np.zeros(size, precision.dtype)))
-    settings = Settings(
-        solver=None if isinstance(solver, GradientDescent) else solver,
-        intercept=intercept,
-        cov=cov,
-        kind=kind,
-        has_hessian=has_hessian,
-        symmetric=fitted is not model,
-        traced=precision.traced,
-        firth=bool(options.firth),
-    )
-    init = _initial_point(options.init, fitted, precision, columns, intercept)
-    return Job(likelihood, strengths, init, descent, settings)
+        zero = np.zeros(layout.size, spec.likelihood.dtype)
+        return DescentFit(solver.traced(layout.unravel(zero)), has_hessian)
+    if isinstance(solver, LBFGS):
+        return CheckedLBFGSFit(solver) if has_hessian else WideLBFGSFit(solver)
+    if has_l1:
+        return LassoFit(solver)
+    if options.firth:
+        return FirthFit(solver)
+    return TextbookFit(solver) if solver.exact else NewtonFit(solver)
 
 
-def _covariance(options: Options, is_likelihood: bool) -> str | None:
+def _covariance(options: Options, likelihood: Likelihood) -> str | None:
+    is_likelihood = likelihood.form.is_likelihood
     if options.penalty is None and is_likelihood:
+        if options.cov is not None:
+            check_covariance(options.cov, likelihood)
         return options.cov
     if options.cov not in ("model", None):
         what = "a penalised fit" if is_likelihood else "a loss that is no likelihood"
@@ -108,20 +108,20 @@ def _covariance(options: Options, is_likelihood: bool) -> str | None:
     return None
 
 
-def _solver(options: Options, is_likelihood: bool, size: int) -> Solver:
-    if not is_likelihood:
+def _solver(options: Options, spec: Specification) -> Solver:
+    if not spec.likelihood.form.is_likelihood:
         if options.solver is None:
             return GradientDescent(1.0, batch_size=1, epochs=1000, shuffle=False)
         if not isinstance(check_solver(options.solver), GradientDescent):
             raise ValueError("solver: this loss is no likelihood, so only GradientDescent fits it")
-    if options.solver is None and options.penalty is not None and size > _WIDE:
+    if options.solver is None and options.penalty is not None and spec.layout.size > _WIDE:
         return LBFGS()
     return check_solver(options.solver)
 
 
-def _l1_solver(options: Options, is_likelihood: bool) -> Solver:
+def _l1_solver(options: Options, spec: Specification) -> Solver:
     solver = check_solver(options.solver)
-    if not is_likelihood:
+    if not spec.likelihood.form.is_likelihood:
         raise ValueError("penalty: this loss is no likelihood, so it takes no L1 term; use Ridge")
     if not isinstance(solver, Newton) or solver.exact:
         name = "Newton(exact=True)" if isinstance(solver, Newton) else type(solver).__name__
@@ -139,34 +139,29 @@ def _check_size(size: int, what: str, advice: str) -> None:
         )
 
 
-def _check_firth(options: Options, solver: Solver, form: Form, kind: Structure | None) -> None:
-    assert kind is not None
+def _check_firth(options: Options, solver: Solver, likelihood: Likelihood) -> None:
+    form, structure = likelihood.form, likelihood.structure
     if options.penalty is not None:
         raise ValueError("firth=True is a penalty of its own, so it cannot be used with another")
     if not form.is_likelihood:
         raise ValueError("firth=True does not apply: this loss is no likelihood")
     if not isinstance(solver, Newton) or solver.exact:
         raise ValueError("firth=True needs the default solver, or Newton() without exact=True")
-    if not (kind.classes or (kind.affine and form.size == 1)):
+    if not (structure.classes or (structure.affine and form.size == 1)):
         raise ValueError(
             "firth=True needs an expected information, which this model lacks: it has no classes, "
             "and it has extras or a score that is not affine in y"
         )
 
 
-def _initial_point(
-    init: Any, model: Model, precision: Precision, columns: int, intercept: bool
-) -> Any:
+def _initial_point(init: PyTree, model: Model, precision: Precision, layout: Layout) -> Array:
     """`init` is `params`, or `(params, extra)`, as one point."""
-    if init is None:
-        return None
     has_extra = isinstance(init, tuple) and len(init) == 2 and isinstance(init[1], Mapping)
     params, extra = init if has_extra else (init, model.extra)
-    coefs = flat_params(
-        "init", model, precision.cast(as_numbers("init", params)), columns, intercept
-    )
-    parts = [coefs, model.flat_extra(precision, extra)]
-    point = (jnp if any(isinstance(part, jax.Array) for part in parts) else np).concatenate(parts)
-    if not is_traced(point) and not np.isfinite(point).all():
+    params = precision.cast(as_numbers("init", params))
+    point = layout.from_params("init", params, model.flat_extra(precision, extra))
+    if is_traced(point):
+        return point
+    if not np.isfinite(point).all():
         raise ValueError("init must be finite")
-    return point
+    return np.asarray(point)

@@ -1,37 +1,36 @@
-"""The large-n path: begin at a fit to a sample, and take Hessians from a share of the rows.
+"""For many rows: begin at a *pilot* fit to a sample, and take Hessians from a share of the rows.
 
 Neither decides the answer, which comes from gradients over all rows.
 """
 
 import math
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array
+import numpy as np
 
-from ..matrices.framing import is_compact
-from ..problem.objective import Objective, Terms
-from ..solvers import newton, search
-from ..solvers.search import Rules, Search
+from ..backend.arrays import Array
+from ..matrices.rows import Source, is_compact
+from ..problem.objective import Objective
+from ..solvers import search
+from ..solvers.curvature import Curvature
+from ..solvers.quasi_newton import QuasiNewton
+from ..solvers.search import Rules
+from ..status import Status
 
 # About how many digits are left to gain after the pilot.
 _DIGITS = 6.5
-# A thinned Hessian comes from at least this many blocks, in case the rows are sorted.
-_FEWEST_BLOCKS = 8
 
 
 class Plan(NamedTuple):
     """How a fit gets its curvature."""
 
     sample: int | None = None  # the pilot's rows, if there is one
-    lazy: bool = False  # whether a Hessian serves for several steps
+    reuses: bool = False  # whether a Hessian serves for several steps
     patience: float = 0.3
-    stride: int = 1  # the first Hessian is from one block in so many
+    stride: int = 1  # the first Hessian is from one row in so many
 
 
-def plan_for(rows: Any, predictors: int) -> Plan:
+def plan_for(rows: Source, predictors: int) -> Plan:
     """Weigh the cost of a Hessian against that of the gradients which it would save."""
     # In gradient passes. A compact row's products are scattered one by one.
     cost = 1.5 + (rows.row_size + 1) * (predictors + 1) / (7 if is_compact(rows) else 70)
@@ -46,32 +45,30 @@ def plan_for(rows: Any, predictors: int) -> Plan:
     sample = int(max(len(rows) / 64, 24 * order, 1024, for_compact)) // 256 * 256
     has_pilot = rows.can_sample and 4 * sample <= len(rows)
     if not has_pilot:
-        return Plan(lazy=cost > max(4, rows.reading_cost), patience=_patience(cost))
+        return Plan(reuses=cost > max(4, rows.reading_cost), patience=_patience(cost))
     if cost < rows.reading_cost:
         return Plan(sample, patience=_patience(cost))
-    strides = range(1, max(rows.n_blocks // _FEWEST_BLOCKS, 1) + 1)
-    return Plan(sample, True, _patience(cost), min(strides[:64], key=passes))
+    return Plan(sample, True, _patience(cost), min(range(1, rows.most_stride + 1), key=passes))
 
 
-def fit_pilot(objective: Objective, rules: Rules, point: Array, plan: Plan) -> Search:
-    """A loose fit to the sample that `objective` is over."""
-    terms, method, state = _set_out(objective.terms, rules, point, plan.sample, plan.patience)
-    return search.run(method, Objective(objective.rows, terms), state)
+def fit_pilot(
+    objective: Objective, rules: Rules, point: Array, plan: Plan
+) -> tuple[Array, Curvature]:
+    """A loose fit to the sample that `objective` is over, and its curvature, good for one step."""
+    (rows, loss), layout = objective, objective.loss.scaling.layout
+    # A ridge worth a fraction of a row keeps a column that is rare in the sample finite.
+    is_slope = np.arange(layout.columns + 1) > 0
+    ridge = layout.spread(is_slope.astype(point.dtype), 0) * 0.1 / len(rows)
+    ridge = ridge if loss.penalty.l2 is None else loss.penalty.l2 + ridge
+    loss = loss._replace(penalty=loss.penalty._replace(l2=ridge))
+    method = QuasiNewton(rules._replace(max_iter=20, tol=0.03), plan.patience)
+    unknown = Curvature.unknown(point, rules.free)
+    objective = Objective(rows.centred_once(loss.scaling.centres), loss)
+    ended = search.run(method, objective, method.start(point, unknown, 1, None))
+    root, converged = ended.memory.curvature.root, ended.status == Status.CONVERGED
+    return ended.point, unknown._replace(root=root, definite=converged)
 
 
 def _patience(cost: float) -> float:
     """The rate of convergence past which a new Hessian is cheaper than going on."""
     return max(0.3, 10 ** (-_DIGITS / (cost + 4)))
-
-
-@jax.jit
-def _set_out(
-    terms: Terms, rules: Rules, point: Array, size: int, patience: float
-) -> tuple[Terms, newton.Lazy, Search]:
-    # A ridge worth a fraction of a row keeps a column that is rare in the sample finite.
-    table, extras = terms.basis.split(jnp.ones_like(point))
-    ridge = jnp.concatenate([table.at[0].set(0).ravel(), 0 * extras]) * 0.1 / size
-    terms = replace(terms, l2=ridge if terms.l2 is None else terms.l2 + ridge)
-    # The rules keep their types, so that the pilot and the fit share compiled steps.
-    loose = replace(rules, max_iter=0 * rules.max_iter + 20, tol=0 * rules.tol + 0.03)
-    return terms, newton.Lazy(loose, True, patience), newton.start(point, rules.free)

@@ -1,139 +1,123 @@
 """Starting points: the best of a few guesses, none of which knows the model's link."""
 
-from dataclasses import replace
-from typing import Any
+import numpy as np
 
-import jax
-import jax.numpy as jnp
-from jax import Array
-
-from ..matrices.rows import Rows
+from ..backend.arrays import Array, join, namespace
+from ..matrices.rows import Block, Source
 from ..models.likelihood import Likelihood
-from ..problem.objective import Objective, Terms, weighted
-from ..problem.scaling import Basis
-from .specification import Census, Job
+from ..problem.layout import Layout
+from ..problem.objective import Loss, Objective
+from ..problem.scaling import Scaling, in_groups
+from .responses import ResponseSums
+from .specification import Specification
 
 
-def level_start(job: Job, rows: Any, census: Census, basis: Basis) -> Array:
+def given_start(spec: Specification, scaling: Scaling) -> Array:
+    """The user's `init`, or else zero coefficients."""
+    if spec.init is not None:
+        return scaling.from_user(spec.init)
+    zero = np.zeros(spec.layout.predictors, spec.likelihood.dtype)
+    return spec.layout.level_point(join(zero, spec.likelihood.extra_start))
+
+
+def level_start(spec: Specification, rows: Source, responses: ResponseSums) -> Array:
     """The best point with no slopes. Finding it needs no X."""
-    likelihood, form = job.likelihood, job.likelihood.form
-    guesses = _first_guesses(job, census)
-    losses = rows.total(_level_losses, likelihood, guesses)
+    likelihood, form = spec.likelihood, spec.likelihood.form
+    guesses = _first_guesses(spec, responses)
+    best = _best(guesses, rows.total(_level_losses, likelihood, guesses))
     if form.size > 1 and not form.classes:
-        guesses = _scale_guesses(job, census, guesses, losses)
-        losses = rows.total(_level_losses, likelihood, guesses)
-    return _level_point(basis, guesses, losses)
+        guesses = _scale_guesses(spec.layout, responses, best)
+        best = _best(guesses, rows.total(_level_losses, likelihood, guesses))
+    return spec.layout.level_point(best)
 
 
-def thorough_start(
-    objective: Objective, census: Census, level: Array, root: Array, free: Array
+def sloped_guesses(
+    objective: Objective, responses: ResponseSums, root: Array, level: Array
 ) -> Array:
-    """The best of `level` and of points that cancel the offset or stand in for an intercept.
+    """`level`, and points that cancel the offset or stand in for an intercept.
 
-    `root` is that of the columns' Gram matrix.
+    `root` is that of the inverse of the columns' Gram matrix.
     """
-    basis = objective.terms.basis
-    targets = objective.rows.total(_regression_sums, basis)
-    return best_point(objective, _sloped_guesses(basis, census, level, root, targets) * free)
+    layout, levels = objective.loss.scaling.layout, _levels(responses)
+    fitted = root @ (root.T @ objective.rows.total(_regression_sums, objective.loss.scaling).T)
+    xp, first = namespace(fitted), np.arange(layout.predictors) == 0
+    ones, intercepts = fitted[:, :1], layout.table(level)[0]
+    others = ones * xp.where(first, 0, intercepts)
+    bases, units = [others], [ones]
+    if fitted.shape[1] > 1:
+        # Far shifts keep every row on one side of an edge, however the offset varies.
+        mean, deviation = responses.mean_and_deviation(responses.offset)
+        bases = [others - ones * first * (mean + c * deviation) for c in (0, 3, -3, 100, -100)]
+        bases, units = [*bases, -fitted[:, 1:]], units * 6
+    # Equal slopes keep η on one side of zero where the columns are positive.
+    equal = (root != 0).any(axis=1, keepdims=True).astype(root.dtype) / len(root)
+    moves = levels[:, None, None] * first * xp.array([*units, equal])[:, None]
+    tables = (xp.array([*bases, others])[:, None] + moves).reshape(-1, *others.shape)
+    return xp.concatenate([level[None], layout.with_table(level, tables)])
 
 
-def best_point(objective: Objective, points: Array) -> Array:
-    """The point with the least loss, or the first if none has a finite one."""
-    return _least(objective.terms, points, objective.rows.total(_losses, objective.terms, points))
+def losses_at(objective: Objective, points: Array) -> Array:
+    """The objective's value at each point, or infinity where it has none."""
+    loss = objective.loss
+    values = objective.rows.total(_losses, loss, points) / loss.total_weight
+    return _finite(loss.penalty.add_value(values, points))
 
 
-def levels(census: Census) -> Array:
+def _levels(responses: ResponseSums) -> Array:
     """Values of η that the usual links give to the mean of y, and two that need no mean."""
-    mean = census.y[0] / census.weight
-    links = [mean, jnp.log(mean), jnp.log(mean / (1 - mean)), 1 / mean, 1 / mean**2]
+    mean = responses.y[0] / responses.weight
+    xp = namespace(mean)
+    links = [mean, xp.log(mean), xp.log(mean / (1 - mean)), 1 / mean, 1 / mean**2]
     # Zero itself is the edge of many a domain.
-    guesses = jnp.stack([jnp.full_like(mean, 1e-3), *links, -jnp.ones_like(mean)])
-    return jnp.where(jnp.isfinite(guesses) & (guesses != 0), guesses, 1)
+    guesses = xp.array([xp.full_like(mean, 1e-3), *links, xp.full_like(mean, -1)])
+    return xp.where(xp.isfinite(guesses) & (guesses != 0), guesses, 1)
 
 
-def _deviation(powers: Array, weight: Array) -> Array:
-    return jnp.sqrt(jnp.maximum(powers[1] / weight - (powers[0] / weight) ** 2, 0))
+def _finite(losses: Array) -> Array:
+    xp = namespace(losses)
+    return xp.where(xp.isfinite(losses), losses, xp.inf)
 
 
 def _best(guesses: Array, losses: Array) -> Array:
-    return guesses[jnp.argmin(jnp.where(jnp.isfinite(losses), losses, jnp.inf))]
+    """The guess with the least loss, or the first if none has a finite one."""
+    choice = _finite(losses).argmin(axis=0)[None, ..., None]
+    return namespace(guesses, losses).take_along_axis(guesses, choice, axis=0)[0]
 
 
-@jax.jit
-def _first_guesses(job: Job, census: Census) -> Array:
-    intercept = job.settings.intercept
-    eta = -census.offset[0] / census.weight * intercept
-    base = jnp.concatenate([eta, job.likelihood.extra_start])
+def _first_guesses(spec: Specification, responses: ResponseSums) -> Array:
+    xp, intercept = namespace(responses.weight, *responses.y), spec.layout.intercept
+    base = join(-responses.offset[0] / responses.weight * intercept, spec.likelihood.extra_start)
     if not intercept:
-        return base[None]
-    return base + levels(census)[:, None] * (jnp.arange(len(base)) == 0)
+        return xp.broadcast_to(base, (1, *responses.y[0].shape, len(base)))
+    return base + _levels(responses)[..., None] * (np.arange(len(base)) == 0)
 
 
-@jax.jit
-def _scale_guesses(job: Job, census: Census, guesses: Array, losses: Array) -> Array:
+def _scale_guesses(layout: Layout, responses: ResponseSums, best: Array) -> Array:
     """Try each later parameter as the log of y's deviation, and of its variance."""
-    best = _best(guesses, losses)
-    first = 1 if job.settings.intercept else job.likelihood.form.predictors
-    chosen = jnp.eye(len(best), dtype=bool)[first:]
-    log_deviation = jnp.log(_deviation(census.y, census.weight))
-    return jnp.vstack([best, *(jnp.where(chosen, c * log_deviation, best) for c in (1, 2))])
+    xp, size = namespace(best), best.shape[-1]
+    log_deviation = xp.log(responses.mean_and_deviation(responses.y)[1])[..., None]
+    later = range(1 if layout.intercept else layout.predictors, size)
+    tried = (xp.where(np.arange(size) == j, c * log_deviation, best) for c in (1, 2) for j in later)
+    return xp.array([best, *tried])
 
 
-@jax.jit
-def _level_point(basis: Basis, guesses: Array, losses: Array) -> Array:
-    best, k = _best(guesses, losses), basis.predictors
-    return jnp.concatenate([jnp.pad(best[:k], (0, basis.n_coefs - k)), best[k:]])
+def _level_losses(block: Block, likelihood: Likelihood, guesses: Array) -> Array:
+    u = guesses[..., None]
+    if block.offset is not None:
+        u = u + namespace(block.offset).pad(block.offset, ((0, likelihood.form.extras), (0, 0)))
+    return likelihood.derivatives(u, block.y, 0, block.keep).loss @ block.weights
 
 
-def _level_losses(block: Rows, likelihood: Likelihood, guesses: Array) -> Array:
-    def loss(u: Array, y: Array, offset: Array | None) -> Array:
-        return likelihood.nll(u if offset is None else u.at[: len(offset)].add(offset), y)
-
-    def total(u: Array) -> Array:
-        # Without an offset, vmap computes the terms in η once, not once for each row.
-        losses = jax.vmap(loss, (None, 0, 0))(u, block.y, block.offset)
-        return jnp.where(block.weights != 0, losses, 0) @ block.weights
-
-    return jax.lax.map(total, guesses)
-
-
-def _regression_sums(block: Rows, basis: Basis) -> Array:
+def _regression_sums(block: Block, scaling: Scaling) -> Array:
     """Xᵀ1 and Xᵀoffset."""
-    ones = jnp.ones((1, len(block.y)), block.y.dtype)
-    targets = ones if block.offset is None else jnp.vstack([ones, block.offset.T])
-    wide = replace(basis, predictors=len(targets))
-    sums = wide.pull(wide.adopt(block), jnp.where(block.weights != 0, targets, 0))
-    return sums.reshape(-1, len(targets))
+    xp = namespace(block.y)
+    targets = xp.ones((1, len(block.weights)), block.y.dtype)
+    targets = targets if block.offset is None else xp.concatenate([targets, block.offset])
+    return scaling.design(block).rmatmul(xp.where(block.keep, targets, 0)) * scaling.scale
 
 
-@jax.jit
-def _sloped_guesses(
-    basis: Basis, census: Census, level: Array, root: Array, targets: Array
-) -> Array:
-    fitted = root @ (root.T @ targets)
-    ones, (table, extras) = fitted[:, :1], basis.split(level)
-    first = jnp.arange(basis.predictors) == 0
-    others = ones * jnp.where(first, 0, table[0])
-    shifts = [others]
-    if targets.shape[1] > 1:
-        # Far shifts keep every row on one side of an edge, however the offset varies.
-        mean, spread = census.offset[0] / census.weight, _deviation(census.offset, census.weight)
-        shifts = [others - ones * first * (mean + c * spread) for c in (0, 3, -3, 100, -100)]
-        shifts.append(-fitted[:, 1:])
-    # Equal slopes keep η on one side of zero where the columns are positive.
-    equal = (root != 0).any(axis=1, keepdims=True) / len(root)
-    tables = [shift + c * ones * first for shift in shifts for c in levels(census)]
-    tables += [others + c * equal * first for c in levels(census)]
-    return jnp.stack([level, *(jnp.concatenate([table.ravel(), extras]) for table in tables)])
+def _losses(block: Block, loss: Loss, points: Array) -> Array:
+    def summed(some: Array) -> Array:
+        return loss.derivatives(block, loss.local(block, some, block.keep), 0).loss.sum(axis=-1)
 
-
-def _losses(block: Rows, terms: Terms, points: Array) -> Array:
-    return jax.lax.map(lambda point: weighted(Terms.row_loss, block, terms, point)[1].sum(), points)
-
-
-@jax.jit
-def _least(terms: Terms, points: Array, losses: Array) -> Array:
-    losses = losses / terms.total_weight
-    if terms.l2 is not None:
-        losses += points**2 @ terms.l2 / 2
-    return _best(points, losses)
+    return in_groups(summed, points, len(block.weights) * loss.likelihood.form.size)

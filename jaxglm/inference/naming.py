@@ -1,14 +1,11 @@
 """Finding parameters by name, among the flat estimates, which always start with an intercept."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-if TYPE_CHECKING:
-    from ..api.result import Fit
+from .record import FitRecord
 
 
-def flat_names(fit: "Fit") -> list[str]:
+def flat_names(fit: FitRecord) -> list[str]:
     """`name`, or `predictor:name` with several predictors, and then the extras."""
     names = list(fit.names if fit.description.intercept else ("", *fit.names))
     if fit.model.predictors > 1:
@@ -20,30 +17,26 @@ def flat_names(fit: "Fit") -> list[str]:
     return names
 
 
-def first_shown(fit: "Fit") -> int:
-    """Where `params` starts."""
-    return 0 if fit.description.intercept else fit.model.predictors
-
-
-def positions_of(fit: "Fit", name: str | int) -> list[int]:
+def positions_of(fit: FitRecord, name: str | int) -> list[int]:
     """The parameters that a name stands for: one of them, a column, a term or an extra.
 
     A number counts along `fit.cov`.
     """
-    names, first, k = flat_names(fit), first_shown(fit), fit.model.predictors
+    names, layout = flat_names(fit), fit.description.layout
+    first, positions = layout.first, np.arange(layout.size)
     if isinstance(name, int | np.integer) and 0 <= name < len(names) - first:
         return [first + int(name)]
-    table = np.arange(len(names) - fit.likelihood.form.extras).reshape(-1, k)
+    table = layout.table(positions)
     groups = {term: table[1:][list(columns)] for term, columns in fit.description.terms}
-    groups |= dict(zip(fit.names, table[first // k :], strict=True))
-    groups |= fit.likelihood.form.name_extras(np.arange(table.size, len(names)))
+    groups |= dict(zip(fit.names, table[len(table) - len(fit.names) :], strict=True))
+    groups |= fit.likelihood.form.name_extras(layout.extras_of(positions))
     groups |= {names[position]: np.array(position) for position in range(first, len(names))}
     if name not in groups:
         raise ValueError(f"the fit has no parameter or term {name!r}; it has {names[first:][:30]}")
     return np.ravel(groups[str(name)]).tolist()
 
 
-def position_of(fit: "Fit", name: str | int) -> int:
+def position_of(fit: FitRecord, name: str | int) -> int:
     """The one parameter that a name stands for."""
     positions, names = positions_of(fit, name), flat_names(fit)
     if len(positions) != 1:

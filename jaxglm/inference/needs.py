@@ -1,40 +1,27 @@
 """What an analysis needs of a fit, and the error that says why it is missing."""
 
-from typing import TYPE_CHECKING, Any
-
 import numpy as np
 
+from ..backend.arrays import Array, Scalar
 from ..backend.control import is_traced
 from ..backend.precision import Precision, precision_of
 from ..fitting.covariance import SANDWICHES
 from ..models.likelihood import Likelihood
-
-if TYPE_CHECKING:
-    from ..api.result import Fit
-    from ..fitting.description import Record
+from .record import FitRecord
 
 
-def single(fit: "Fit", purpose: str) -> None:
+def single(fit: FitRecord, purpose: str) -> None:
     if fit.shape:
         raise ValueError(f"{purpose} needs a single fit, not a batch: index it, or use jax.vmap")
 
 
-def record(fit: "Fit", purpose: str) -> "Record":
-    if fit.record is None:
-        raise ValueError(
-            f"{purpose} needs the fit's rows, which a fit does not keep if it was pickled, "
-            "streamed, batched or passed through jit. Use the result of jg.fit or jg.glm itself"
-        )
-    return fit.record
-
-
-def unpenalised(fit: "Fit", purpose: str) -> None:
+def unpenalised(fit: FitRecord, purpose: str) -> None:
     if fit.description.penalised or not fit.likelihood.form.is_likelihood:
         what = "a penalised fit" if fit.description.penalised else "a loss that is no likelihood"
         raise ValueError(f"{purpose} does not apply to {what}")
 
 
-def covariance(fit: "Fit", purpose: str) -> Any:
+def covariance(fit: FitRecord, purpose: str) -> Array:
     """The covariance of the flat estimates, which always have an intercept."""
     unpenalised(fit, purpose)
     if fit.estimate.cov is None:
@@ -42,7 +29,7 @@ def covariance(fit: "Fit", purpose: str) -> Any:
     return fit.estimate.cov
 
 
-def dispersion(fit: "Fit", purpose: str) -> Any:
+def dispersion(fit: FitRecord, purpose: str) -> Scalar:
     if not fit.likelihood.form.dispersion:
         return 1.0
     if fit.dispersion is None:
@@ -52,12 +39,13 @@ def dispersion(fit: "Fit", purpose: str) -> Any:
     return fit.dispersion
 
 
-def maximum_likelihood(fit: "Fit", purpose: str) -> None:
+def maximum_likelihood(fit: FitRecord, purpose: str) -> None:
     """Refuse a fit whose likelihood cannot be compared with that of another point."""
     unpenalised(fit, purpose)
     if is_traced(fit.estimate):
         raise ValueError(f"{purpose} cannot be traced: call it outside jit, vmap and grad")
-    if record(fit, purpose).options.firth:
+    fit.observed(purpose)
+    if fit.description.firth:
         raise ValueError(f"{purpose} does not apply to a Firth fit, which is no maximum")
     if fit.description.cov in SANDWICHES:
         raise ValueError(
@@ -66,7 +54,7 @@ def maximum_likelihood(fit: "Fit", purpose: str) -> None:
         )
 
 
-def digits(fit: "Fit", nll: Any, purpose: str) -> None:
+def digits(fit: FitRecord, nll: Scalar, purpose: str) -> None:
     """Refuse to take differences of a summed NLL whose rounding would show in them."""
     dtype = fit.likelihood.dtype
     if np.finfo(dtype).eps * abs(float(nll)) > 0.01 * dispersion(fit, purpose):
@@ -77,7 +65,7 @@ def digits(fit: "Fit", nll: Any, purpose: str) -> None:
         )
 
 
-def precision(fit: "Fit", *data: Any) -> tuple[Precision, Likelihood]:
+def precision(fit: FitRecord, *data: object) -> tuple[Precision, Likelihood]:
     """The precision of a call that joins a fit with new data, and the likelihood in it."""
     chosen = precision_of(fit.estimate.finite, settings=data)
     same = chosen.dtype == fit.likelihood.dtype

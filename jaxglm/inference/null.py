@@ -1,59 +1,50 @@
 """The null model: only the intercept, with the fit's offset and weights."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from ..data.placing import place
+from ..backend.arrays import Array, join, namespace, to_numpy
 from ..fitting import goodness
-from ..models.likelihood import Likelihood
+from ..fitting.driver import estimate
+from ..fitting.newton import NewtonFit
+from ..fitting.specification import Specification
+from ..matrices.rows import Rows
+from ..models.likelihood import Likelihood, holding
+from ..problem.layout import Layout
+from ..problem.objective import Objective
+from ..solvers.newton import Newton
 from ..status import Status
-from . import needs
-from .refit import holding, problem_of
+from .record import FitRecord
+from .refit import rebuilt
 
-if TYPE_CHECKING:
-    from ..api.result import Fit
+_REACHED = np.array([Status.CONVERGED, Status.SEPARATED, Status.BOUNDARY], np.int32)
 
 
-def null_deviance(fit: "Fit") -> Any:
+def null_deviance(fit: FitRecord) -> Array:
     """See `Fit.null_deviance`."""
-    record, likelihood = needs.record(fit, "the null deviance"), fit.likelihood
-    if reason := goodness.why_no_deviance(likelihood.form, fit.kind):
+    seen, likelihood = fit.observed("the null deviance"), fit.likelihood
+    if reason := goodness.why_no_deviance(likelihood):
         raise ValueError(f"there is no null deviance: {reason}")
-    with record.precision.scope():
+    with seen.precision.scope():
         # A deviance is measured at the fit's extras, unless the saturated fit is free of them.
-        hold = not fit.kind.classes and likelihood.form.extras > 0
-        _, null = null_fit(fit, holding(likelihood, record.fitted.extras) if hold else likelihood)
-        null = null._replace(extras=record.fitted.extras) if hold else null
-        return record.precision.deliver(goodness.deviance(likelihood, fit.kind, null))
+        hold = not likelihood.structure.classes and likelihood.form.extras > 0
+        point, rows = null_fit(fit, holding(likelihood, seen.extras) if hold else likelihood)
+        point = join(point, seen.extras) if hold else point
+        return seen.precision.deliver(goodness.deviance(Objective(rows, seen.loss), point))
 
 
-def null_fit(fit: "Fit", likelihood: Likelihood) -> tuple[Array, goodness.Fitted]:
+def null_fit(fit: FitRecord, likelihood: Likelihood) -> tuple[Array, Rows]:
     """The null model's intercepts and extras, and its rows. Call it in the fit's scope."""
-    assert fit.record is not None
-    data, fitted, precision = fit.record.data, fit.record.fitted, fit.record.precision
-    form, n = likelihood.form, data.X.shape[0]
-    if data.offset is not None:
-        problem_of(fit)  # the offset is the caller's array, so it may have changed
-    rows = place(replace(data, X=np.zeros((n, 0), precision.dtype), cluster=None), precision)
-    y, weights = _resized(fitted.y, len(rows)), _resized(fitted.weights, len(rows))
-    rows = replace(rows, y=y, weights=weights)
-    if not fit.description.intercept and not form.extras:
-        point = jnp.zeros(form.predictors, precision.dtype)
-    else:
-        symmetric = fit.kind.classes == form.predictors
-        result = fit.record.refit(fit.model, likelihood, rows, symmetric)
-        reached = jnp.array([Status.CONVERGED, Status.SEPARATED, Status.BOUNDARY]) == result.status
-        point = jnp.where(reached.any(), result.finite, jnp.nan)
-    eta = jnp.broadcast_to(point[: form.predictors, None], (form.predictors, len(rows)))
-    eta = eta if rows.offset is None else eta + rows.offset.T
-    return point, goodness.Fitted(eta, point[form.predictors :], y, weights)
-
-
-def _resized(values: Any, size: int) -> Array:
-    """Padded with zeros, or without its padding: a design's width decides how it is placed."""
-    values = jnp.asarray(values)[:size]
-    return jnp.pad(values, [(0, size - len(values))] + [(0, 0)] * (values.ndim - 1))
+    seen, form = fit.observed("the null model"), likelihood.form
+    # The offset is the caller's array, so it may have changed.
+    offset = None if seen.data.offset is None else rebuilt(fit).rows.offset
+    rows, layout = replace(seen.rows, offset=offset), Layout.of(form, 0, fit.description.intercept)
+    if layout.first == layout.size:
+        return np.zeros(form.predictors, likelihood.dtype), rows
+    symmetric = likelihood.structure.classes == form.predictors
+    spec = Specification(likelihood, layout, symmetric=symmetric)
+    result = to_numpy(estimate(NewtonFit(Newton()), spec, rows)[0])
+    return namespace(result.finite).where(
+        (result.status == _REACHED).any(), result.finite, np.nan
+    ), rows

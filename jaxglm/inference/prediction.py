@@ -3,138 +3,125 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
+from ..backend.arrays import Array, PyTree, namespace
 from ..backend.control import is_traced, pytree, static
 from ..backend.masking import guarded
 from ..backend.precision import precision_of
+from ..backend.programs import compiled_for_jax
+from ..data.labels import Levels
 from ..data.placing import place
-from ..matrices.dense import aligned_zeros
-from ..matrices.rows import Rows
+from ..matrices.rows import Block, Rows
 from ..models import derived
-from ..models.derived import Structure
 from ..models.likelihood import Likelihood
-from ..problem.scaling import Basis
-
-if TYPE_CHECKING:
-    from ..api.result import Fit
+from ..problem.objective import Loss, every_row
+from .record import FitRecord
 
 _KINDS = ("mean", "linear", "class")
 # A separated fit predicts this many times further along its direction.
 _REACH = 1e3
 
 
-def predict(fit: "Fit", X: Any, offset: Any, kind: str) -> Any:
+@pytree
+class _Predictor:
+    """What predicts, and which kind of prediction."""
+
+    likelihood: Likelihood
+    finite: Array
+    direction: Array | None  # of a separated fit
+    least_move: Array  # the least change in η that counts along it
+    kind: str = static()
+
+
+def predict(fit: FitRecord, X: object, offset: object, kind: str) -> Array:
     """See `Fit.predict`. A row that holds NaN gets NaN."""
     if kind not in _KINDS:
         raise ValueError(f"kind must be one of {_KINDS}, not {kind!r}")
-    data, estimate, model = fit.description.new_data(X, offset), fit.estimate, fit.model
+    data, estimate, batch = fit.description.new_data(X, offset), fit.estimate, len(fit.shape)
     precision = precision_of(data.X, data.offset, settings=estimate.finite)
     is_own = fit.likelihood.dtype == precision.dtype
-    likelihood = fit.likelihood if is_own else model.traced(precision)
-    goal = _Goal(kind, None if kind == "linear" else fit.kind)
+    likelihood = fit.likelihood if is_own else fit.model.traced(precision)
+    is_shared = not (is_own and batch)
+    if precision.on_host and not is_shared:
+        likelihood, is_shared = _shared(likelihood, batch)
+        precision = replace(precision, on_host=is_shared)
     with precision.scope():
-        escape = None
-        if is_traced(estimate.direction) or estimate.direction.any():
-            escape = _Escape(estimate.direction, estimate.least_move)
-        point = jax.tree.map(precision.cast, (estimate.finite, escape))
-        n = data.X.shape[0]
-        rows = place(replace(data, y=aligned_zeros((n,), precision.dtype)), precision)
-        # Only outside a compiled program can the host share blocks among threads.
-        compute: Any = _of_rows if rows.threaded and not fit.shape else _guarded
-        for _ in fit.shape:
-            compute = jax.vmap(compute, (None, 0 if is_own else None, None, 0, 0))
-        result = compute(goal, precision.adopt(likelihood), rows, *point)
-        result = precision.deliver(result if precision.host else jnp.asarray(result))
-        if len(rows) > n:
-            result = result[(slice(None),) * len(fit.shape) + (slice(n),)]
+        direction = estimate.direction
+        direction = direction if is_traced(direction) or np.asarray(direction).any() else None
+        numbers = jax.tree.map(precision.cast, (estimate.finite, direction, estimate.least_move))
+        predictor = _Predictor(precision.adopt(likelihood), *numbers, kind)
+        rows = place(data, precision, likelihood.form.size)
+        result = precision.deliver(_predicted(predictor, rows, 0 if is_shared else batch))
     if kind == "linear":
-        return result if fit.params.ndim > len(fit.shape) + 1 else result[..., 0]
-    if kind == "mean":
-        return result
-    return labelled(result, fit.description.classes)
+        return result if fit.params.ndim > batch + 1 else result[..., 0]
+    return result if kind == "mean" else labelled(result, fit.description.classes)
 
 
-class _Escape(NamedTuple):
-    """The direction of a separated fit, and the least change in η that counts along it."""
-
-    direction: Array
-    least_move: Array
-
-
-@pytree
-class _Goal:
-    """What to predict, and what is known of the model unless that is only η."""
-
-    kind: str = static()
-    derivable: Structure | None = static()
+def _shared(likelihood: Likelihood, batch: int) -> tuple[Likelihood, bool]:
+    """The one likelihood of a batch's members, if they do not differ in a value that it reads."""
+    first = jax.tree.map(lambda leaf: np.asarray(leaf)[(0,) * batch], likelihood)
+    pairs = zip(jax.tree.leaves(first), jax.tree.leaves(likelihood), strict=True)
+    return (
+        (first, True) if all(np.all(a == np.asarray(b)) for a, b in pairs) else (likelihood, False)
+    )
 
 
-@jax.jit
-def _guarded(
-    goal: _Goal, likelihood: Likelihood, rows: Rows, finite: Array, escape: _Escape | None
-) -> Array:
-    return guarded(jnp.isfinite(finite).all(), _of_rows, goal, likelihood, rows, finite, escape)
+@compiled_for_jax
+def _predicted(predictor: _Predictor, rows: Rows, mapped: int) -> Array:
+    """The predictions, after any batch. So many dimensions of it are the likelihood's too."""
+    finite = predictor.finite
+    if mapped or (is_traced(finite) and finite.ndim > 1):
+        axes: PyTree = jax.tree.map(lambda _: 0, predictor)
+        axes = axes if mapped else replace(axes, likelihood=None)
+        return jax.vmap(lambda one: _predicted(one, rows, max(mapped - 1, 0)), (axes,))(predictor)
+    xp = namespace(finite)
+    results = guarded(xp.isfinite(finite).all(), _collected, predictor, rows)
+    return namespace(results).moveaxis(results, -1, finite.ndim - 1)
 
 
-def _of_rows(
-    goal: _Goal, likelihood: Likelihood, rows: Rows, finite: Array, escape: _Escape | None
-) -> Array:
-    return rows.collect(_of_block, goal, likelihood, finite, escape).T
+def _collected(predictor: _Predictor, rows: Rows) -> Array:
+    return rows.collect(_of_block, predictor)
 
 
-def _of_block(
-    block: Rows, goal: _Goal, likelihood: Likelihood, finite: Array, escape: _Escape | None
-) -> Array:
-    basis = Basis.plain(block.matrix.shape[1], likelihood.form.predictors, finite.dtype)
-    block = basis.adopt(block, jnp.ones(len(block.y), bool))
-    u, far = basis.local(block, finite).T, None
-    if escape is not None:
-        move = basis.push(block, escape.direction).T
-        far = u + jnp.where(jnp.abs(move) > escape.least_move, _REACH * move, 0)
-    if goal.derivable is None:
-        return (u if far is None else far)[:, : basis.predictors].T
-    return _at_limit(goal.kind, goal.derivable, likelihood, u, far).T
-
-
-def _at_limit(
-    kind: str, derivable: Structure, likelihood: Likelihood, u: Array, far: Array | None
-) -> Array:
-    """Each row's mean or class, at `far` if the fit is separated."""
-    expectation = jax.vmap(_expectation(kind, derivable, likelihood))
+def _of_block(block: Block, predictor: _Predictor) -> Array:
+    likelihood, batch = predictor.likelihood, predictor.finite.ndim - 1
+    loss = Loss.plain(likelihood, block.matrix.shape[1])
+    design, u, _ = loss.local(block, predictor.finite, every_row(block))
+    xp, far = namespace(u), None
+    if predictor.direction is not None:
+        move = loss.scaling.push(design, predictor.direction)
+        far = u + xp.where(abs(move) > predictor.least_move[..., None, None], _REACH * move, 0)
+    if predictor.kind == "linear":
+        return (u if far is None else far)[..., : likelihood.form.predictors, :]
+    expectation = _expectation(predictor.kind, likelihood)
     if far is not None:
         # A naive NLL may overflow so far along. Then a nearer point stands in for the limit.
-        overflows = jnp.isnan(expectation(far)).reshape(len(u), -1).any(axis=1)
-        reach = 0.2 * math.log(jnp.finfo(u.dtype).max)
-        nearer = jnp.clip(far, -reach, reach) if u.shape[1] == 1 else u
-        u = jnp.where(overflows[:, None], nearer, far)
-    values = expectation(u)
-    if kind == "mean":
+        values = likelihood.over_rows(expectation, far).reshape(*u.shape[:batch], -1, u.shape[-1])
+        reach = 0.2 * math.log(np.finfo(u.dtype).max)
+        nearer = xp.clip(far, -reach, reach) if likelihood.form.size == 1 else u
+        u = xp.where(xp.isnan(values).any(axis=-2, keepdims=True), nearer, far)
+    values = likelihood.over_rows(expectation, u)
+    if predictor.kind == "mean":
         return values
-    if derivable.classes == 2:
-        values = values[:, 1]
-    codes = values >= 0.5 if values.ndim == 1 else values.argmax(axis=1)
-    return jnp.where(jnp.isnan(u).any(axis=1), -1, codes)
+    values = values[..., 1, :] if likelihood.structure.classes == 2 else values
+    codes = values >= 0.5 if values.ndim == batch + 1 else values.argmax(axis=-2)
+    return xp.where(xp.isnan(u).any(axis=-2), -1, codes)
 
 
-def _expectation(
-    kind: str, derivable: Structure, likelihood: Likelihood
-) -> Callable[[Array], Array]:
+def _expectation(kind: str, likelihood: Likelihood) -> Callable[[Likelihood, Array], Array]:
     """One row's mean, or the shares that decide its class."""
-    if kind == "class" and derivable.classes:
-        return partial(derived.probabilities, likelihood, derivable.classes)
+    if kind == "class" and likelihood.structure.classes:
+        return derived.probabilities
     if kind == "class" and likelihood.form.is_likelihood:
         raise ValueError('kind="class" needs a model of classes; declare Model(nll, classes=...)')
-    return partial(derived.mean, likelihood, derivable)
+    return derived.mean
 
 
-def labelled(codes: Any, classes: tuple[Any, ...] | None) -> Any:
+def labelled(codes: Array, classes: Levels | None) -> Array:
     """Labels for class codes. A row of code −1 holds NaN, and has no class."""
     if is_traced(codes) or (isinstance(codes, jax.Array) and len(codes.devices()) > 1):
         if any(isinstance(label, str) for label in classes or ()):

@@ -1,13 +1,11 @@
 """The profile likelihood of one parameter, and the intervals that it gives."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from ..backend.linalg import epsilon
+from ..backend.arrays import Array, PyTree
+from ..backend.tolerances import HALF_DIGITS
 from ..backend.warning import warn_caller
 from ..problem.information import Information
 from ..problem.objective import Objective
@@ -15,10 +13,8 @@ from ..status import FitWarning, Status
 from . import needs
 from .distributions import critical_value
 from .naming import flat_names, position_of
-from .refit import Minimum, Problem, minimise, problem_of, whitening
-
-if TYPE_CHECKING:
-    from ..api.result import Fit
+from .record import FitRecord
+from .refit import Minimum, Rebuilt, minimise, rebuilt, whitening
 
 _HALVINGS = 3  # of a stride that leaves the model's domain
 _DOUBLINGS = 40
@@ -36,14 +32,14 @@ class Profile(NamedTuple):
     estimate: float
 
 
-def profile(fit: "Fit", name: str | int, level: float, points: int, X: Any) -> Profile:
+def profile(fit: FitRecord, name: str | int, level: float, points: int, X: object) -> Profile:
     """See `Fit.profile`."""
     position, cut = position_of(fit, name), critical_value(level, None, None)
     if not isinstance(points, int) or points < 2:
         raise ValueError(f"points must be a whole number of at least 2, not {points!r}")
-    with needs.record(fit, "a profile").precision.scope():
+    with fit.observed("a profile").precision.scope():
         problem, root = _prepared(fit, X)
-        if not np.asarray(problem.free)[position]:
+        if not problem.free[position]:
             raise ValueError(f"{name!r} has no profile: it is aliased, so it was not estimated")
         path = _Path(fit, problem, root, position)
         ends = np.array([path.crossing(-cut), path.crossing(cut)])
@@ -53,14 +49,14 @@ def profile(fit: "Fit", name: str | int, level: float, points: int, X: Any) -> P
     return Profile(flat_names(fit)[position], path.value(strides), heights, path.value(0.0))
 
 
-def profile_intervals(fit: "Fit", level: float, X: Any, extras: bool) -> Any:
+def profile_intervals(fit: FitRecord, level: float, X: object, extras: bool) -> Array:
     """Both ends for each flat parameter: the extras, or else the coefficients. Others are NaN."""
-    cut, precision = critical_value(level, None, None), needs.record(fit, "a profile").precision
+    cut, precision = critical_value(level, None, None), fit.observed("a profile").precision
     with precision.scope():
         problem, root = _prepared(fit, X)
         ends = np.full((2, len(root)), np.nan, precision.dtype)
-        is_extra = np.arange(len(root)) >= problem.objective.terms.basis.n_coefs
-        for position in np.flatnonzero(np.asarray(problem.free) & (is_extra == extras)).tolist():
+        is_extra = fit.description.layout.is_extra
+        for position in np.flatnonzero(problem.free & (is_extra == extras)).tolist():
             path = _Path(fit, problem, root, position)
             ends[:, position] = path.value(np.array([path.crossing(-cut), path.crossing(cut)]))
             if np.isnan(ends[:, position]).any():
@@ -69,37 +65,36 @@ def profile_intervals(fit: "Fit", level: float, X: Any, extras: bool) -> Any:
                     "of its interval, which is NaN: it may meet the edge of the model's domain",
                     FitWarning,
                 )
-        return precision.deliver(jnp.asarray(ends))
+        return precision.deliver(ends)
 
 
-def _prepared(fit: "Fit", X: Any) -> tuple[Problem, Array]:
+def _prepared(fit: FitRecord, X: object) -> tuple[Rebuilt, Array]:
     needs.maximum_likelihood(fit, "a profile")
     if fit.status != Status.CONVERGED:
         raise ValueError(
             f"a profile starts from a finite, interior optimum, but this fit is {fit.status.name}"
         )
-    problem = problem_of(fit, X)
-    observed = Information(fit.kind, expected=False)
+    problem = rebuilt(fit, X)
+    observed = Information(expected=False)
+    problem = problem._replace(rows=problem.rows.centred_once(problem.loss.scaling.centres))
     return problem, whitening(problem.objective, problem.point, problem.free, observed)[0]
 
 
 class _Path:
     """The restricted fits along one parameter. A *stride* is a distance in standard errors."""
 
-    def __init__(self, fit: "Fit", problem: Problem, root: Array, position: int) -> None:
-        self.objective, self.dispersion = (
-            problem.objective,
-            float(needs.dispersion(fit, "a profile")),
-        )
-        self.tolerance = epsilon(root) ** 0.5
-        direction, self.frame, error = _split(problem.objective, root, position)
-        self.direction = np.asarray(direction) * self.dispersion**0.5
+    def __init__(self, fit: FitRecord, problem: Rebuilt, root: Array, position: int) -> None:
+        self.objective = problem.objective
+        self.dispersion = float(needs.dispersion(fit, "a profile"))
+        self.tolerance = HALF_DIGITS(root)
+        direction, self.basis, error = _split(problem.objective, root, position)
+        self.direction = direction * self.dispersion**0.5
         self.error = float(error) * self.dispersion**0.5
         self.estimate = float(np.asarray(fit.estimate.finite)[position])
-        self.solved = {0.0: self._minimum(np.asarray(problem.point))}
+        self.solved = {0.0: self._minimum(problem.point)}
         needs.digits(fit, self.solved[0.0].nll, "a profile")
 
-    def value(self, stride: Any) -> Any:
+    def value(self, stride: PyTree) -> PyTree:
         return self.estimate + stride * self.error
 
     def height(self, stride: float, halvings: int = _HALVINGS) -> float:
@@ -138,19 +133,19 @@ class _Path:
             far = 2 * near if np.isinf(wall) else (near + wall) / 2
         return wall if np.isinf(wall) else np.nan
 
-    def _minimum(self, start: np.ndarray) -> Minimum:
-        return jax.device_get(minimise(self.objective, start, self.frame, self.dispersion))
+    def _minimum(self, start: Array) -> Minimum:
+        return minimise(self.objective, start, self.basis, self.dispersion)
 
     def _miss(self, stride: float, cut: float) -> float:
         return self.height(stride) - cut
 
 
-@jax.jit
 def _split(objective: Objective, root: Array, position: int) -> tuple[Array, Array, Array]:
-    """The direction in which a parameter rises by its standard error, a frame of those that
+    """The direction in which a parameter rises by its standard error, a basis of those that
     leave it unchanged, and that error."""
-    loadings = jax.vmap(objective.terms.basis.to_user, 1)(root)[:, position]
-    error = jnp.linalg.norm(loadings)
+    loadings = objective.loss.scaling.to_user(root.T)[:, position]
+    error = np.sqrt(loadings @ loadings)
     direction = root @ loadings / error
-    others = root - jnp.outer(direction, loadings / error)
-    return direction, others.at[:, jnp.argmax(jnp.abs(loadings))].set(0), error
+    others = root - np.outer(direction, loadings / error)
+    others[:, abs(loadings).argmax()] = 0
+    return direction, others, error

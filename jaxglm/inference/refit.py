@@ -1,42 +1,52 @@
-"""A fit's objective, built again from its rows, and minimised with some directions held.
-
-Every restricted fit has the shapes of the whole one, so all of them share one compiled program.
-"""
+"""A fit's objective, built again from its rows, and minimised with some directions held."""
 
 from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from ..backend.control import is_traced, pytree, when
-from ..backend.linalg import downhill_root, epsilon, moving, variances
-from ..data.placing import place
-from ..matrices.rows import Rows
-from ..models.likelihood import Likelihood
-from ..problem.information import Information
-from ..problem.objective import Objective, Sums, Terms, weighted
-from ..problem.scaling import Basis, column_sums
+from ..backend.arrays import Array, Flag, PyTree, namespace, to_numpy
+from ..backend.control import is_traced, when
+from ..backend.linalg import downhill_root, moving, variances
+from ..backend.tolerances import HALF_DIGITS, epsilon
+from ..data.placing import rows_of
+from ..matrices.rows import Block, Rows
+from ..problem.information import Information, information_sums
+from ..problem.objective import Loss, Objective, Sums
+from ..problem.scaling import Scaling, column_sums
 from ..solvers import newton, search
 from ..status import Status
-
-if TYPE_CHECKING:
-    from ..api.result import Fit
+from .record import FitRecord
 
 _MAX_ITER = 100
+# Below this variance inflation, one plain Gram matrix keeps all but two of its digits.
 _BENIGN_INFLATION = 100
 
 
-@pytree
-class Problem:
-    """An objective, the fit's point in its basis, and the coordinates that were estimated."""
+class Rebuilt(NamedTuple):
+    """A fit's rows and loss, its point in their scaling, and the coordinates that were estimated."""
 
-    objective: Objective
+    rows: Rows
+    loss: Loss
     point: Array
     free: Array
+
+    @property
+    def objective(self) -> Objective:
+        return Objective(self.rows, self.loss)
+
+    def less(self, eta: Array) -> Rows:
+        """The rows with an offset that makes each η its gap from this one."""
+        offset = self.rows.offset
+        return replace(self.rows, offset=-eta if offset is None else offset - eta)
+
+    def reproduces(self, point: Array, eta: Array) -> Array:
+        """Whether a point gives this linear predictor, up to rounding, in the rows that count."""
+        scaling, xp = self.loss.scaling, namespace(eta, self.rows.y)
+        largest = to_numpy(abs(xp.where(self.rows.row_weights != 0, eta, 0)).max())
+        terms = abs(point).sum() + abs(scaling.to_user(point)[: len(eta)]).sum()
+        slack = HALF_DIGITS(eta) * largest + 100 * epsilon(eta) * terms
+        return self.less(eta).total(_misses, scaling, point, slack) == 0
 
 
 class Minimum(NamedTuple):
@@ -45,21 +55,22 @@ class Minimum(NamedTuple):
     found: Array
 
 
-def problem_of(fit: "Fit", X: Any = None) -> Problem:
+def rebuilt(fit: FitRecord, X: object = None) -> Rebuilt:
     """The fit's problem, with `X` in place of the one it refers to. Call it in its scope."""
-    assert fit.record is not None
-    data, fitted, precision = fit.record.data, fit.record.fitted, fit.record.precision
-    if X is not None:
-        X = fit.description.new_data(X, data.offset).X
-        if X.shape != data.X.shape:
-            raise ValueError(f"X must have the {data.X.shape[0]} rows of the fit, not {X.shape[0]}")
-        data = replace(data, X=X)
-    rows = replace(place(data, precision), y=fitted.y, weights=fitted.weights, cluster=None)
-    estimate, intercept = fit.estimate, fit.description.intercept
-    problem, same = _rebuilt(
-        rows, fit.likelihood, estimate.finite, estimate.aliased, fitted.eta, intercept
-    )
-    if not is_traced(same) and not same:
+    seen, layout = fit.observed("this"), fit.description.layout
+    data, precision = seen.data, seen.precision
+    matrix = data.X if X is None else fit.description.new_data(X, data.offset).X
+    if matrix.shape != data.X.shape:
+        raise ValueError(
+            f"X must have the {data.X.shape[0]} rows of the fit, not {matrix.shape[0]}"
+        )
+    offset = None if data.offset is None else precision.cast(data.offset).T
+    rows = rows_of(matrix, precision, fit.model.form.size, seen.rows.y, seen.rows.weights, offset)
+    scaling = Scaling.fitted(layout, sums := rows.total(column_sums))
+    finite, aliased = to_numpy((fit.estimate.finite, fit.estimate.aliased))
+    loss = Loss(fit.likelihood, scaling, sums.weight)
+    problem = Rebuilt(rows, loss, scaling.from_user(finite), layout.is_estimated & ~aliased)
+    if not is_traced(same := problem.reproduces(problem.point, seen.eta)) and not same:
         raise ValueError(
             "X or the offset is not what the model was fitted to: Xθ no longer gives the fit's "
             "linear predictor. Pass the original rows as X=, or fit again"
@@ -67,101 +78,52 @@ def problem_of(fit: "Fit", X: Any = None) -> Problem:
     return problem
 
 
-@partial(jax.jit, static_argnums=5)
-def _rebuilt(
-    rows: Rows, likelihood: Likelihood, finite: Array, aliased: Array, eta: Array, intercept: bool
-) -> tuple[Problem, Array]:
-    moments, count, weight = rows.total(column_sums)
-    basis = Basis.fitted(moments, count, likelihood.form.predictors, intercept)
-    point, free = basis.from_user(finite), ~aliased.at[: basis.predictors].max(not intercept)
-    problem = Problem(Objective(rows, Terms(likelihood, basis, weight)), point, free)
-    return problem, reproduces(problem, point, eta)
-
-
-def reproduces(problem: Problem, point: Array, eta: Array) -> Array:
-    """Whether a point gives this linear predictor, up to rounding, in the rows that count."""
-    rows, basis = problem.objective.rows, problem.objective.terms.basis
-    eta = jnp.where(rows.weights != 0, eta, 0)
-    again = jnp.where(rows.weights != 0, rows.collect(_local, basis, point)[: len(eta)], 0)
-    terms = jnp.abs(point).sum() + jnp.abs(basis.to_user(point)[: len(eta)]).sum()
-    slack = epsilon(eta) ** 0.5 * jnp.abs(eta).max() + 100 * epsilon(eta) * terms
-    return jnp.all(jnp.abs(again - eta) <= slack)
-
-
-@jax.jit
 def whitening(
     objective: Objective, point: Array, free: Array, information: Information
-) -> tuple[Array, Array]:
+) -> tuple[Array, Flag]:
     """A root of the inverse information in the `free` coordinates, and whether it is definite."""
 
-    def refine(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        frame = state[0]
-        matrix = objective.rows.total(_information, objective.terms, point, frame, information)
-        root, definite = downhill_root(matrix, moving(frame))
-        is_benign = (variances(root) * jnp.diagonal(matrix) < _BENIGN_INFLATION).all()
-        return frame @ root, definite, ~(definite & is_benign)
+    def summed(basis: Array | None) -> Array:
+        return objective.rows.total(information_sums, objective.loss, point, information, basis)[0]
 
-    # A second sum, in the frame of the first, recovers any digits that a Gram matrix loses.
-    start = jnp.diag(free.astype(point.dtype)), jnp.asarray(False), jnp.asarray(True)
-    return jax.lax.fori_loop(0, 2, lambda _, state: when(state[2], refine, state), start)[:2]
+    def refine(first: tuple[Array, Flag]) -> tuple[Array, Flag]:
+        root, definite = downhill_root(summed(first[0]), moving(first[0]))
+        return first[0] @ root, definite
+
+    root, definite = downhill_root(matrix := summed(None), free)
+    is_benign = definite & (variances(root) * matrix.diagonal() < _BENIGN_INFLATION).all()
+    # A second sum, in the basis of the first, recovers any digits that a Gram matrix loses.
+    return when(~is_benign, refine, (root, definite))
 
 
-@pytree
-class _Slice:
-    """An objective on the points `origin + frame @ z`."""
+class _Slice(NamedTuple):
+    """An objective on the points `origin + basis @ z`."""
 
     objective: Objective
     origin: Array
-    frame: Array
+    basis: Array
 
-    def sums(self, z: Array, hessian: bool) -> Sums:
-        sums = self.objective.sums(self.origin + self.frame @ z, hessian, self.frame)
-        return sums._replace(gradient=sums.gradient @ self.frame)
+    def sums(self, point: Array, hessian: bool = False, basis: PyTree = None) -> Sums:
+        within = self.basis if basis is None else self.basis @ basis
+        sums = self.objective.sums(self.origin + self.basis @ point, hessian, within)
+        return sums._replace(gradient=sums.gradient @ self.basis)
 
 
-@jax.jit
 def minimise(objective: Objective, origin: Array, root: Array, dispersion: float) -> Minimum:
     """The least NLL that can be reached from `origin` along the columns of a `whitening`."""
     # The columns are one standard error long. A start at z = 1 makes that the solver's scale.
-    frame = root * dispersion**0.5
-    free, one = moving(frame), jnp.ones_like(origin)
+    basis = root * dispersion**0.5
+    free, one = moving(basis), np.ones_like(origin)
     rules = search.Rules(_MAX_ITER, search.default_tolerance(origin) ** 0.5, free)
-    part = _Slice(objective, origin - frame @ one, frame)
-    state = search.run(newton.Plain(rules), part, newton.start(one, free))
-    weight = objective.terms.total_weight
+    part = _Slice(objective, origin - basis @ one, basis)
+    state = search.run(newton.Damped(rules), part, newton.start(one, free))
+    weight = objective.loss.total_weight
     # Only the value is wanted, and it settles even where the point runs off to a limit.
-    settled = jnp.abs(state.slope) * weight < epsilon(origin) ** 0.5 * dispersion
-    found = jnp.isfinite(state.value) & ((state.status == Status.CONVERGED) | settled)
-    return Minimum(origin + frame @ (state.point - one), state.value * weight, found)
+    settled = abs(state.slope) * weight < HALF_DIGITS(origin) * dispersion
+    found = np.isfinite(state.value) & ((state.status == Status.CONVERGED) | settled)
+    return Minimum(origin + basis @ (state.point - one), state.value * weight, found)
 
 
-@pytree
-class _Held:
-    nll: Any
-    extras: Array
-
-    def __call__(self, eta: Array, y: Array) -> Array:
-        return self.nll(jnp.concatenate([eta, self.extras]), y)
-
-
-def holding(likelihood: Likelihood, extras: Array) -> Likelihood:
-    """The likelihood with its extras fixed."""
-    held: Any = _Held(likelihood.nll, extras)
-    form = replace(likelihood.form, extra_shapes=())
-    return replace(likelihood, form=form, nll=held, mean=None, extra_start=extras[:0])
-
-
-def own_rows(fit: "Fit", values: Any) -> Any:
-    """Values for each row, without the padding, as the caller gets them."""
-    assert fit.record is not None
-    return fit.record.precision.deliver(values)[: np.shape(fit.record.data.y)[0]]
-
-
-def _local(block: Rows, basis: Basis, point: Array) -> Array:
-    return basis.local(basis.adopt(block), point)
-
-
-def _information(
-    block: Rows, terms: Terms, point: Array, frame: Array, information: Information
-) -> Array:
-    return terms.basis.quadratic(*weighted(information, block, terms, point), frame)
+def _misses(block: Block, scaling: Scaling, point: Array, slack: Array) -> Array:
+    gaps = scaling.push(scaling.design(block), point, block.offset)[: scaling.layout.predictors]
+    return (block.keep & ~(abs(gaps) <= slack)).sum()

@@ -1,56 +1,56 @@
 """What follows from the covariance alone: Wald intervals and tests, and the delta method."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
+from ..backend.arrays import Array, PyTree, namespace, to_numpy
 from ..backend.control import is_traced
-from ..backend.linalg import epsilon, sweep
+from ..backend.linalg import diagonal, sweep
+from ..backend.tolerances import SOLVE_ERROR
 from ..data.intake import as_numbers
 from . import needs
 from .distributions import critical_value
-from .naming import first_shown, positions_of
+from .naming import positions_of
+from .record import FitRecord
 from .reports import Interval, Labels, Test
 
-if TYPE_CHECKING:
-    from ..api.result import Fit
 
-
-def reference_df(fit: "Fit") -> Any:
+def reference_df(fit: FitRecord) -> Array | int | None:
     """The degrees of freedom of t and F, or None where the normal and χ² serve."""
     return fit.df_resid if fit.uses_t else None
 
 
-def propagate(fn: Callable[[Array], Array], finite: Array, cov: Array) -> tuple[Array, Array]:
-    """The value of a function of the flat estimates, and the covariance of its entries."""
-    value = fn(finite)
-    jacobian = jax.jacrev(fn)(finite).reshape(value.size, len(finite))
+def propagated(jacobian: Array, cov: Array) -> Array:
+    """The covariance of some functions of the estimates, from their derivatives."""
+    xp = namespace(jacobian, cov)
     # A parameter of unknown variance spoils only the entries that depend on it.
-    spoilt = ((jacobian != 0) & jnp.isnan(jnp.diagonal(cov))).any(axis=1)
-    product = jacobian @ jnp.where(jnp.isnan(cov), 0, cov) @ jacobian.T
-    return value, jnp.where(spoilt | spoilt[:, None], jnp.nan, product)
+    spoilt = ((jacobian != 0) & xp.isnan(diagonal(cov))[..., None, :]).any(axis=-1)
+    product = jacobian @ xp.where(xp.isnan(cov), 0, cov) @ jacobian.mT
+    return xp.where(spoilt[..., None] | spoilt[..., None, :], xp.nan, product)
 
 
-def interval(fit: "Fit", value: Array, variance: Array, level: float, labels: Labels) -> Interval:
+def interval(
+    fit: FitRecord, value: Array, variance: Array, level: float, labels: Labels
+) -> Interval:
     """The Wald interval of values with these variances."""
-    se, df = jnp.sqrt(jnp.maximum(variance, 0)).reshape(value.shape), reference_df(fit)
+    xp = namespace(variance)
+    se, df = xp.sqrt(xp.maximum(variance, 0)).reshape(value.shape), reference_df(fit)
     reach = critical_value(level, df, se) * se
     return Interval(value, se, value - reach, value + reach, df, labels)
 
 
-def delta_method(fit: "Fit", fn: Callable[..., Any], level: float) -> Interval:
+def delta_method(fit: FitRecord, fn: Callable[..., PyTree], level: float) -> Interval:
     """See `Fit.delta_method`."""
     precision, _ = needs.precision(fit)
     with precision.scope():
-        value, cov = _propagated(fit, _of_flat(fit, fn), "the delta method")
-        return precision.deliver(interval(fit, value, jnp.diagonal(cov), level, Labels()))
+        value, cov = _linearised(fit, fn, "the delta method")
+        return precision.deliver(interval(fit, value, cov.diagonal(), level, Labels()))
 
 
-def wald_test(fit: "Fit", hypothesis: Any, value: Any = 0.0) -> Test:
+def wald_test(fit: FitRecord, hypothesis: object, value: object = 0.0) -> Test:
     """Test that some parameters, or functions of them, equal `value`.
 
     Args:
@@ -61,52 +61,56 @@ def wald_test(fit: "Fit", hypothesis: Any, value: Any = 0.0) -> Test:
     """
     precision, _ = needs.precision(fit)
     with precision.scope():
-        found, cov = _propagated(fit, _restrictions(fit, hypothesis), "a Wald test")
-        value = precision.cast(as_numbers("value", value))
-        if value.size not in (1, found.size):
-            raise ValueError(f"value must be 1 or {found.size} numbers, not {value.size}")
+        found, cov = _linearised(fit, hypothesis, "a Wald test")
+        values = precision.cast(as_numbers("value", value))
+        if values.size not in (1, found.size):
+            raise ValueError(f"value must be 1 or {found.size} numbers, not {values.size}")
         combinations, pivots = sweep(cov)
-        sound = pivots > epsilon(cov) ** 0.75 * jnp.diagonal(cov)
+        sound = pivots > SOLVE_ERROR(cov) * cov.diagonal()
         if not is_traced(sound) and not sound.all():
             raise ValueError(
                 "the restrictions involve a parameter that is aliased or has no finite estimate"
-                if jnp.isnan(cov).any()
+                if np.isnan(cov).any()
                 else "the restrictions have a singular covariance: one follows from the others, "
                 "or there are too few clusters for so many"
             )
-        gaps = (found.ravel() - value.ravel()) @ combinations
-        chi_square = precision.deliver(jnp.sum(gaps**2 / jnp.where(sound, pivots, jnp.nan)))
+        gaps = (found.ravel() - values.ravel()) @ combinations
+        chi_square = precision.deliver(
+            (gaps**2 / namespace(sound).where(sound, pivots, np.nan)).sum()
+        )
         return Test.of(chi_square, found.size, reference_df(fit))
 
 
-def _propagated(fit: "Fit", fn: Callable[[Array], Array], purpose: str) -> tuple[Array, Array]:
+def _linearised(fit: FitRecord, hypothesis: PyTree, purpose: str) -> tuple[Array, Array]:
+    """The value of a function or of some linear combinations, and its covariance."""
     needs.single(fit, purpose)
-    cov = jnp.asarray(needs.covariance(fit, purpose))
-    _, cov = propagate(fn, jnp.asarray(fit.estimate.finite), cov)
-    return fn(jnp.asarray(fit.flat)), cov
+    cov, flat = to_numpy((needs.covariance(fit, purpose), fit.flat))
+    if not callable(hypothesis):
+        matrix = _restrictions(fit, hypothesis).astype(flat.dtype)
+        terms = namespace(matrix, flat).where(matrix == 0, 0, matrix * flat)  # 0 × ∞ is no term
+        return terms.sum(axis=1), propagated(matrix, cov)
 
-
-def _of_flat(fit: "Fit", fn: Callable[..., Any]) -> Callable[[Array], Array]:
     def of_flat(flat: Array) -> Array:
-        try:
-            return jnp.asarray(fn(fit.params_of(flat), **fit.extras_of(flat)), flat.dtype)
-        except jax.errors.TracerArrayConversionError as error:
-            raise ValueError(
-                "the function is differentiated, so write it with jax.numpy"
-            ) from error
+        return jnp.asarray(hypothesis(fit.params_of(flat), **fit.extras_of(flat)), flat.dtype)
 
-    return of_flat
+    try:
+        jacobian = jax.jacrev(of_flat)(jnp.asarray(fit.estimate.finite)).reshape(-1, len(flat))
+    except jax.errors.TracerArrayConversionError as error:
+        raise ValueError("the function is differentiated, so write it with jax.numpy") from error
+    return to_numpy(of_flat(jnp.asarray(flat))), propagated(to_numpy(jacobian), cov)
 
 
-def _restrictions(fit: "Fit", hypothesis: Any) -> Callable[[Array], Array]:
-    if callable(hypothesis):
-        return _of_flat(fit, hypothesis)
-    names = [hypothesis] if isinstance(hypothesis, str) else hypothesis
+def _restrictions(fit: FitRecord, hypothesis: PyTree) -> Array:
+    """A matrix with a row for each restriction, and a column for each entry of a point."""
+    layout, names = (
+        fit.description.layout,
+        [hypothesis] if isinstance(hypothesis, str) else hypothesis,
+    )
     if isinstance(names, Sequence) and names and all(isinstance(name, str) for name in names):
         positions = list(dict.fromkeys(i for name in names for i in positions_of(fit, name)))
-        return lambda flat: flat[np.array(positions)]
-    matrix, first = jnp.atleast_2d(as_numbers("hypothesis", hypothesis)), first_shown(fit)
-    size = fit.estimate.finite.shape[-1] - first
+        return np.arange(layout.size) == np.array(positions, int)[:, None]
+    matrix, size = to_numpy(as_numbers("hypothesis", hypothesis)), layout.size - layout.first
+    matrix = namespace(matrix).atleast_2d(matrix)
     if matrix.ndim != 2 or matrix.shape[1] != size or not len(matrix):
         raise ValueError(f"hypothesis must have the {size} columns of fit.cov, not {matrix.shape}")
-    return lambda flat: jnp.where(matrix == 0, 0, matrix * flat[first:]).sum(1, dtype=flat.dtype)
+    return namespace(matrix).pad(matrix, ((0, 0), (layout.first, 0)))

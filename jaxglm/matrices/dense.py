@@ -1,68 +1,25 @@
-"""Design matrices, without their column of ones.
+"""A NumPy array as a design matrix. It is read in place, a block at a time, by BLAS."""
 
-Vectors over rows come last in every shape, so that work on them is contiguous.
-"""
+from dataclasses import dataclass
 
-import math
-import mmap
-from typing import Any, Protocol
-
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
-from numpy.lib.stride_tricks import as_strided
 
-from ..backend.control import pytree, static
-from ..backend.linalg import times
+from ..backend.arrays import Array, PyTree
+from .matrix import Centres, Design, WithIntercept
+from .traced_dense import TracedDense
 
-_CACHE_LINE = 64
-# Up to this many columns, a fused loop makes a Gram matrix faster than a matrix product does.
-_NARROW = 8
-
-
-class Block(Protocol):
-    """Some rows of a matrix, ready for arithmetic."""
-
-    def centred(self, center: Array, keep: Array) -> "Block":
-        """Each row less `center`, and zero where not `keep`, whatever the row holds."""
-
-    def matmul(self, coefs: Array) -> Array:
-        """(k, columns) to (k, rows)."""
-
-    def rmatmul(self, vectors: Array) -> Array:
-        """(k, rows) to (k, columns)."""
-
-    def gram(self, weights: Array) -> Array:
-        """XᵀWX. It may be multiplied in the float type of the weights."""
-
-    def moments(self) -> Array:
-        """Each column's Σx, Σx² and Σ|x|. Σx is given as 0 if the column cannot be centred."""
+# A Gram matrix is summed over pieces of this many numbers, which stay in a core's own cache.
+_CACHED = 2**16
+_FEWEST_ROWS = 512
+# A row that does not count is blanked if it holds more, as its products could overflow.
+_HARMLESS = 1e100
 
 
-class Matrix(Protocol):
-    """A pytree that hands out blocks of its rows."""
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        """Rows and columns."""
-
-    @property
-    def row_size(self) -> int:
-        """About how many numbers a row stores."""
-
-    def window(self, start: Any, size: int) -> Block:
-        """`size` consecutive rows."""
-
-    def take(self, rows: Array) -> "Matrix":
-        """The rows at these positions, which are distinct."""
-
-
-@pytree
+@dataclass(frozen=True, eq=False)
 class Dense:
-    """A two-dimensional array. It is a `Matrix` and its own `Block`."""
+    """A `Matrix` of any real type, order and strides. Its products need a `window` first."""
 
-    values: Array
+    values: np.ndarray
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -70,138 +27,115 @@ class Dense:
 
     @property
     def row_size(self) -> int:
-        return self.shape[1]
+        return self.values.shape[1]
 
-    def window(self, start: Any, size: int) -> "Dense":
-        if size == self.shape[0]:
-            return self
-        return Dense(lax.dynamic_slice_in_dim(self.values, start, size))
+    def window(self, start: PyTree, size: int) -> "Dense":
+        values = self.values[start : start + size]
+        suits_blas = values.flags.aligned and min(values.strides) == values.itemsize
+        return Dense(np.array(values, float, copy=None if suits_blas else True))
 
     def take(self, rows: Array) -> "Dense":
-        return Dense(jnp.take(self.values, rows, axis=0, mode="clip"))
+        if self.values.flags.f_contiguous:
+            return Dense(self.values.T.take(rows, axis=1).T)
+        return Dense(self.values[rows])
 
-    def centred(self, center: Array, keep: Array) -> "Dense":
-        return Dense(jnp.where(keep[:, None], self.values.astype(center.dtype) - center, 0))
+    def select(self, columns: Array) -> "Dense":
+        return Dense(self.values[:, columns])
 
-    def matmul(self, coefs: Array) -> Array:
-        if len(coefs) == 1:
-            return times(self.values, coefs[0])[None]
-        return coefs @ self.values.T
+    def moments(self, keep: Array, centres: Array | None = None) -> Array:
+        values = self.values if keep.all() else self.values[keep]
+        values, ones = values if centres is None else values - centres, np.ones(len(values))
+        return np.array([ones @ values, np.einsum("ij,ij->j", values, values), ones @ abs(values)])
 
-    def rmatmul(self, vectors: Array) -> Array:
-        if len(vectors) == 1:
-            return times(vectors[0], self.values)[None]
-        return vectors @ self.values
+    def design(self, centres: Centres, keep: Array) -> Design:
+        if centres.are_far or not (keep.all() or (abs(self.values[~keep]) < _HARMLESS).all()):
+            return WithIntercept(self.centred(centres.values, keep))
+        # No copy is made, since the centres can be taken out of the products instead.
+        return WithIntercept(self, centres.values if centres.values.any() else None)
 
-    def gram(self, weights: Array) -> Array:
-        values = self.values.astype(weights.dtype)
-        return (values.T * weights) @ values
+    def centred(self, centres: Array, keep: Array) -> "Dense":
+        """A copy less the centres, and zero in the rows not kept."""
+        values = self.values - centres
+        values[~keep] = 0
+        return Dense(values)
 
-    def moments(self) -> Array:
-        x = self.values
-        return jnp.stack([x.sum(0), (x * x).sum(0), jnp.abs(x).sum(0)])
+    def centred_once(self, centres: Centres, keep: Array) -> "Dense":
+        columns = np.empty((self.shape[1] + 1, self.shape[0]))
+        columns[0] = 1
+        np.subtract(self.values.T, centres.values[:, None], out=columns[1:])
+        columns[:, ~keep] = 0
+        return _Centred(self.values, Dense(columns.T))
 
-
-@pytree
-class Transposed:
-    """A `Block` stored as (columns, rows), so that column-major data is never turned over."""
-
-    values: Array
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.values.shape[1], self.values.shape[0]
-
-    def centred(self, center: Array, keep: Array) -> "Transposed":
-        return Transposed(jnp.where(keep, self.values.astype(center.dtype) - center[:, None], 0))
+    def on_device(self, dtype: PyTree) -> TracedDense:
+        # A fresh view, because JAX remembers how it converted an array object before.
+        return TracedDense(np.asarray(self.values, dtype).view())
 
     def matmul(self, coefs: Array) -> Array:
-        return Dense(self.values).rmatmul(coefs)
+        return _product(coefs, self.values.T)
 
     def rmatmul(self, vectors: Array) -> Array:
-        return Dense(self.values).matmul(vectors)
+        return _product(vectors, self.values)
 
-    def gram(self, weights: Array) -> Array:
-        values = self.values.astype(weights.dtype)
-        if len(values) <= _NARROW:
-            return jnp.sum(values[:, None] * (values * weights), axis=2)
-        return (values * weights) @ values.T
-
-    def moments(self) -> Array:
-        return Dense(self.values.T).moments()
-
-
-@pytree
-class Centred(Transposed):
-    """One block that was centred once and for all, so that no pass has to do it again."""
-
-    def window(self, start: Any, size: int) -> "Centred":
-        return self
-
-    def centred(self, center: Array, keep: Array) -> "Centred":
-        return self
-
-    @property
-    def row_size(self) -> int:
-        return self.shape[1]
+    def gram(self, weights: PyTree, rough: bool = False) -> Array:
+        (n, p), dtype = self.shape, np.float32 if rough else np.float64
+        flat = weights.reshape(-1, n)
+        if len(flat) > 1 + p / 4:
+            grams = _from_pairs(self.values, flat.astype(dtype, copy=False))
+        else:
+            grams = np.array([_weighted_gram(self.values, row, dtype) for row in flat])
+        return grams.reshape(*weights.shape[:-1], p, p)
 
 
-@pytree
-class Shared:
-    """A NumPy matrix that JAX reads in place, in either memory order and in its own type."""
+@dataclass(frozen=True, eq=False)
+class _Centred(Dense):
+    """One block with a centred copy, so that no pass has to centre it again."""
 
-    flat: Array
-    lead: Any  # where the matrix starts in `flat`
-    shape: tuple[int, int] = static()
-    by_column: bool = static()
+    copy: Dense
 
-    @property
-    def row_size(self) -> int:
-        return self.shape[1]
+    def window(self, start: PyTree, size: int) -> Dense:
+        return self if size == len(self.values) else super().window(start, size)
 
-    def window(self, start: Any, size: int) -> Block:
-        n, p = self.shape
-        if self.by_column:
-            return Transposed(self._runs(start + n * jnp.arange(p), size))
-        run = lax.dynamic_slice_in_dim(self.flat, self.lead + start * p, size * p)
-        return Dense(run.reshape(size, p))
-
-    def take(self, rows: Array) -> Dense:
-        n, p = self.shape
-        if self.by_column:
-            positions = self.lead + rows + n * jnp.arange(p)[:, None]
-            return Dense(jnp.take(self.flat, positions, mode="clip").T)
-        return Dense(self._runs(rows.astype(int) * p, p))
-
-    def _runs(self, starts: Array, size: int) -> Array:
-        return jax.vmap(lambda at: lax.dynamic_slice_in_dim(self.flat, self.lead + at, size))(
-            starts
-        )
+    def design(self, centres: Centres, keep: Array) -> Design:
+        return self.copy
 
 
-def share(X: np.ndarray) -> Shared:
-    """Give JAX a large matrix without copying it.
-
-    JAX copies memory that does not start on a cache line, and NumPy's seldom does. So the view
-    takes in whole lines. They lie in pages that hold some of the matrix, so they are mapped, and
-    the few bytes around the matrix are never used.
-    """
-    by_column = X.flags.f_contiguous and not X.flags.c_contiguous
-    flat = X.ravel(order="F" if by_column else "C")
-    address, per_line = flat.ctypes.data, _CACHE_LINE // flat.itemsize
-    lead = address % _CACHE_LINE // flat.itemsize
-    lines = -(-(lead + flat.size) // per_line)
-    # The view is as long as the worst placed one would be, or each place would compile anew.
-    if lines * per_line < flat.size + per_line - 1 and address % mmap.PAGESIZE >= _CACHE_LINE:
-        lead, lines = lead + per_line, lines + 1
-    first = as_strided(flat, (lead + 1,), (-flat.itemsize,), writeable=False)[lead:]
-    view = as_strided(first, (lines * per_line,), (flat.itemsize,), writeable=False)
-    return Shared(jax.device_put(view), lead, (X.shape[0], X.shape[1]), by_column)
+def _product(left: Array, matrix: np.ndarray) -> Array:
+    if left.ndim <= 2 or not left.size:
+        return left @ matrix
+    return (left.reshape(-1, len(matrix)) @ matrix).reshape(*left.shape[:-1], matrix.shape[1])
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """Zeros that start on a cache line, so that JAX reads them in place."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + _CACHE_LINE, np.uint8)
-    skip = -raw.ctypes.data % _CACHE_LINE
-    return raw[skip : skip + size].view(dtype).reshape(shape)
+def _pieces(rows: int, width: int) -> list[slice]:
+    step = max(_CACHED // max(width, 1), _FEWEST_ROWS)
+    return [slice(start, start + step) for start in range(0, rows, step)]
+
+
+def _weighted_gram(values: np.ndarray, weights: np.ndarray, dtype: type) -> np.ndarray:
+    sign = 1 if weights.min() >= 0 else -1 if weights.max() <= 0 else 0
+    # With weights of one sign this is ±ZᵀZ, of which BLAS forms only half.
+    factors = (np.sqrt(sign * weights) if sign else weights)[:, None]
+    total = np.zeros((values.shape[1],) * 2)
+    for rows in _pieces(*values.shape):
+        scaled = (values[rows] * factors[rows]).astype(dtype, copy=False)
+        total += scaled.T @ (scaled if sign else values[rows].astype(dtype, copy=False))
+    return -total if sign < 0 else total
+
+
+def _from_pairs(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Many Gram matrices as one product of the weights with each pair of columns."""
+    upper = np.triu_indices(p := values.shape[1])
+    sums, starts = np.zeros((len(weights), len(upper[0]))), np.searchsorted(upper[0], range(p + 1))
+    for rows in _pieces(len(values), len(upper[0])):
+        columns = np.ascontiguousarray(values[rows].T, weights.dtype)
+        pairs = np.empty((len(upper[0]), columns.shape[1]), weights.dtype)
+        for j in range(p):
+            np.multiply(columns[j], columns[j:], out=pairs[starts[j] : starts[j + 1]])
+        sums += weights[:, rows] @ pairs.T
+    return sums[:, pair_numbers(p)]
+
+
+def pair_numbers(size: int) -> np.ndarray:
+    """For each entry of a symmetric matrix, its place in `np.triu_indices`."""
+    upper, numbers = np.triu_indices(size), np.empty((size, size), np.int32)
+    numbers[upper] = numbers[upper[::-1]] = np.arange(len(upper[0]))
+    return numbers

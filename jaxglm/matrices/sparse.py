@@ -1,260 +1,182 @@
-"""SciPy's sparse matrices, read in place.
+"""Sparse matrices and factors, in SciPy's compressed rows.
 
-XLA needs fixed shapes, so a block gathers its rows into a few bands, each of one width.
+Columns that nearly all rows store, such as a year, are kept apart as a dense matrix. Only such a
+column can have a mean that is large beside its spread, so only they are centred.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import reduce
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
 
-from ..backend.control import pytree, static
-from ..backend.linalg import times
-from .dense import Dense, Shared, aligned_zeros, share
-from .tiers import IN_BOUNDS, Layout, Tier, layout_for
+from ..backend.arrays import Array, PyTree
+from .dense import Dense
+from .matrix import Centres, Design, Matrix, WithIntercept
+from .traced_sparse import TracedSparse
 
-_FEW = 2**18
-# Rows that fill this share of the columns multiply faster as dense ones.
-_FULL = 0.2
-# A column's mean can be large beside its spread only if nearly all rows store it.
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array, sparray
+
 _NEARLY_ALL = 0.9
 _PROBED_ROWS = 1000
-
-
-def from_scipy(X: Any) -> "Sparse":
-    """A sparse matrix or array of any format. It is never changed, and copied only if need be."""
-    from scipy.sparse import csr_array
-
-    if X.ndim != 2:
-        raise ValueError(f"X must have shape (rows, columns), not {X.shape}")
-    if X.dtype.kind not in "biuf":
-        raise ValueError(f"X must hold real numbers, not {X.dtype}")
-    csr = csr_array(X)
-    if not csr.has_canonical_format:
-        csr = csr.copy()
-        csr.sum_duplicates()
-    return Sparse(csr)
+# Rows that fill this share of the columns multiply faster as dense ones.
+_FULL = 0.1
 
 
 @dataclass(frozen=True, eq=False)
 class Sparse:
-    """A `Structured` matrix in compressed rows, sorted and without duplicates."""
+    """A `Matrix` that is the sum of a sparse part, and of dense columns where that part is empty."""
 
-    csr: Any
+    csr: "csr_array"
+    dense: Dense
+    dense_at: np.ndarray  # rising positions
+
+    @classmethod
+    def from_scipy(cls, X: "sparray") -> "Sparse":
+        """From a matrix of any format. It is never changed, and copied only if need be."""
+        from scipy.sparse import csr_array
+
+        if X.ndim != 2:
+            raise ValueError(f"X must have shape (rows, columns), not {X.shape}")
+        if X.dtype.kind not in "biuf":
+            raise ValueError(f"X must hold real numbers, not {X.dtype}")
+        csr = csr_array(X)
+        if not csr.has_canonical_format:
+            csr = csr.copy()
+            csr.sum_duplicates()
+        csr, (n, p) = csr.astype(float, copy=False), csr.shape
+        probed = csr[:: max(n // _PROBED_ROWS, 1)]
+        is_full = np.bincount(probed.indices, minlength=p) > _NEARLY_ALL * probed.shape[0]
+        if not is_full.any():
+            return cls(csr, Dense(np.zeros((n, 0))), np.flatnonzero(is_full))
+        rest = csr.copy()
+        rest.data[is_full[rest.indices]] = 0
+        rest.eliminate_zeros()
+        return cls(rest, Dense(csr[:, is_full].toarray()), np.flatnonzero(is_full))
+
+    @classmethod
+    def from_factors(
+        cls, n: int, width: int, numeric: dict[int, np.ndarray], factors: dict[int, np.ndarray]
+    ) -> "Sparse":
+        """From columns of numbers and of codes, by their first position. Code −1 has no column."""
+        from scipy.sparse import csr_array
+
+        values, indices = np.empty((n, len(factors))), np.empty((n, len(factors)), np.int32)
+        for j, (at, codes) in enumerate(factors.items()):
+            values[:, j], indices[:, j] = codes >= 0, at + np.maximum(codes, 0)
+        bounds = np.arange(n + 1, dtype=np.int32 if values.size < 2**31 else int) * len(factors)
+        dense = np.array([*numeric.values()], float).reshape(len(numeric), n).T
+        csr = csr_array((values.ravel(), indices.ravel(), bounds), (n, width))
+        return cls(csr, Dense(dense), np.array([*numeric], int))
 
     @property
     def shape(self) -> tuple[int, int]:
         return int(self.csr.shape[0]), int(self.csr.shape[1])
 
     @property
-    def dtype(self) -> np.dtype:
-        return self.csr.dtype
-
-    def __getitem__(self, key: Any) -> "Sparse":
-        """`X[rows]` or `X[rows, columns]`, each a slice, a mask or positions."""
-        rows, columns = key if isinstance(key, tuple) else (key, None)
-        return from_scipy(self.csr[rows] if columns is None else self.csr[rows][:, columns])
+    def row_size(self) -> int:
+        return -(-self.csr.nnz // max(self.shape[0], 1)) + len(self.dense_at)
 
     def toarray(self) -> np.ndarray:
         """The matrix spelled out."""
-        return self.csr.toarray()
+        X = self.csr.toarray()
+        X[:, self.dense_at] = self.dense.values
+        return X
 
-    def placed(self, dtype: np.dtype, rows: int) -> "Compressed":
-        csr, complete = _completed(self.csr)
-        bounds = np.pad(csr.indptr, (0, rows - self.shape[0]), mode="edge")
-        count, lengths = int(bounds[-1]), np.diff(bounds)
-        layout = layout_for(lengths, self.shape[1])
-        # Few entries are padded, so that similar matrices share a compile.
-        room = max(count if count > _FEW else 1 << count.bit_length(), layout.tiers[0].width)
-
-        def entries(array: np.ndarray, dtype: Any) -> Shared:
-            array = np.asarray(array[:count], dtype)
-            if room > count:
-                array, stored = aligned_zeros((room,), dtype), array
-                array[:count] = stored
-            return share(array[None])
-
-        values, columns = entries(csr.data, dtype), entries(csr.indices, np.int32)
-        ranks = layout.ranks(lengths)
-        return Compressed(values, columns, bounds[:-1], lengths, ranks, complete, layout)
+    def to_scipy(self) -> "csr_array":
+        """The matrix as one of SciPy's."""
+        (n, q), kind = self.dense.shape, type(self.csr)
+        places = np.tile(self.dense_at, n), np.arange(n + 1) * q
+        return self.csr + kind((self.dense.values.ravel(), *places), self.shape)
 
     def first_not_finite(self, keep: np.ndarray) -> tuple[int, int, float] | None:
+        """The row, column and value of the first NaN or infinity among the rows kept."""
         entries = np.flatnonzero(~np.isfinite(self.csr.data))
-        rows = np.searchsorted(self.csr.indptr, entries, side="right") - 1
-        for first in np.flatnonzero(keep[rows])[:1]:
-            return rows[first], self.csr.indices[entries[first]], self.csr.data[entries[first]]
+        spoilt = ~np.isfinite(self.dense.values).all(axis=1)
+        spoilt[np.searchsorted(self.csr.indptr, entries, side="right") - 1] = True
+        for row in np.flatnonzero(spoilt & keep)[:1]:
+            values = self.window(row, 1).toarray()[0]
+            return row, (column := int(np.isfinite(values).argmin())), values[column]
         return None
 
+    def window(self, start: PyTree, size: int) -> "Sparse":
+        csr = self.csr
+        if size < self.shape[0]:
+            bounds = csr.indptr[start : start + size + 1]
+            entries = slice(bounds[0], bounds[-1])
+            parts = csr.data[entries], csr.indices[entries], bounds - bounds[0]
+            csr = _viewing(type(csr), (size, self.shape[1]), *parts)
+        return Sparse(csr, self.dense.window(start, size), self.dense_at)
 
-def _completed(csr: Any) -> tuple[Any, np.ndarray | None]:
-    """The matrix with the few zeros of its nearly full columns stored, and a mask of those columns.
+    def take(self, rows: Array) -> "Sparse":
+        return Sparse(self.csr[rows], self.dense.take(rows), self.dense_at)
 
-    They can then be centred in their entries alone.
-    """
-    n, p = csr.shape
-    probed = csr[:: max(n // _PROBED_ROWS, 1)]
-    complete = np.bincount(probed.indices, minlength=p) > _NEARLY_ALL * probed.shape[0]
-    if not (count := complete.sum()):
-        return csr, None
-    if np.count_nonzero(complete[csr.indices]) == n * count:
-        return csr, complete
-    stored = csr.tocoo()
-    rows = np.append(stored.row, np.repeat(np.arange(n), count))
-    columns = np.append(stored.col, np.tile(np.flatnonzero(complete), n))
-    return type(csr)((np.pad(stored.data, (0, n * count)), (rows, columns)), (n, p)), complete
+    def select(self, columns: Array) -> Matrix:
+        if not len(columns):
+            return self.dense.select(columns)
+        dense = self.dense.select(np.flatnonzero(np.isin(self.dense_at, columns)))
+        return Sparse(self.csr[:, columns], dense, np.flatnonzero(np.isin(columns, self.dense_at)))
 
+    def moments(self, keep: Array, centres: Array | None = None) -> Array:
+        csr, moments = self._blanked(keep), np.zeros((3, self.shape[1]))
+        moments[1] = np.bincount(csr.indices, csr.data**2, self.shape[1])
+        moments[2] = np.bincount(csr.indices, abs(csr.data), self.shape[1])
+        at = self.dense_at
+        moments[:, at] = self.dense.moments(keep, None if centres is None else centres[at])
+        return moments
 
-@pytree
-class Compressed:
-    """`Sparse` for JAX: a `Matrix` whose rows are runs in one long row of entries."""
+    def design(self, centres: Centres, keep: Array) -> Design:
+        dense = self.dense.centred(centres.values[self.dense_at], keep)
+        return WithIntercept(Sparse(self._blanked(keep), dense, self.dense_at))
 
-    values: Shared
-    columns: Shared
-    starts: Any
-    lengths: Any
-    ranks: Any  # each row's place among the rows of its tier
-    complete: Any  # which columns every row stores, or None if none does
-    layout: Layout = static()
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return len(self.starts), self.layout.columns
-
-    @property
-    def row_size(self) -> int:
-        return self.layout.row_size
-
-    @property
-    def least_block(self) -> int:
-        return self.layout.block
-
-    def window(self, start: Any, size: int) -> "Banded":
-        part = [
-            lax.dynamic_slice_in_dim(a, start, size)
-            for a in (self.starts, self.lengths, self.ranks)
-        ]
-        bands = tuple(self._band(tier, *part) for tier in self.layout.tiers)
-        return Banded(bands, self.complete, (size, self.layout.columns))
-
-    def take(self, rows: Array) -> "Compressed":
-        starts, lengths = (jnp.take(a, rows, mode="clip") for a in (self.starts, self.lengths))
-        ranks, layout = self.layout.ranks(lengths), self.layout.shuffled(len(rows))
-        return replace(self, starts=starts, lengths=lengths, ranks=ranks, layout=layout)
-
-    def _band(self, tier: Tier, starts: Array, lengths: Array, ranks: Array) -> "Band":
-        size, room, rows = len(starts), self.layout.room(tier, len(starts)), None
-        members = tier.holds(lengths)
-        lengths = jnp.where(members, lengths, 0)
-        if room < size:
-            # The members' ranks are consecutive, so no two of them share a slot.
-            slots = jnp.where(members, ranks % room, room)
-            rows = jnp.full(room, -1).at[slots].set(jnp.arange(size), mode="drop")
-            starts, lengths = starts[rows], jnp.where(rows < 0, 0, lengths[rows])
-            rows = jnp.maximum(rows, 0)
-        # A run near the end of the entries begins early, to keep its width.
-        firsts = jnp.minimum(starts, self.values.shape[1] - tier.width)
-        places = (firsts - starts)[:, None] + jnp.arange(tier.width, dtype=starts.dtype)
-        own = (places >= 0) & (places < lengths[:, None])
-        values = jnp.where(own, self.values._runs(firsts, tier.width), 0)
-        return Band(rows, self.columns._runs(firsts, tier.width), values, own)
-
-
-@pytree
-class Band:
-    """Rows of about one length, filled out with zeros."""
-
-    rows: Array | None  # their places in the block; None if they are all of its rows
-    columns: Array
-    values: Array
-    stored: Array  # false for the zeros that fill a row out
-
-    def own(self, vector: Array) -> Array:
-        """This band's part of a vector over the block's rows, as a column."""
-        return (vector if self.rows is None else vector[self.rows])[:, None]
-
-    def centred(self, center: Array | None, keep: Array) -> "Band":
-        values = self.values
-        if center is not None:
-            values -= jnp.where(self.stored, center.at[self.columns].get(**IN_BOUNDS), 0)
-        return replace(self, values=jnp.where(self.own(keep), values, 0))
-
-    def add_products(self, eta: Array, coefs: Array) -> Array:
-        terms = coefs.at[self.columns].get(**IN_BOUNDS) * self.values
-        products = times(terms, jnp.ones(terms.shape[1], terms.dtype))  # faster than `sum`
-        return eta + products if self.rows is None else eta.at[self.rows].add(products)
-
-    def add_by_column(self, sums: Array, terms: Array) -> Array:
-        return sums.at[self.columns.ravel()].add(terms.ravel(), **IN_BOUNDS)
-
-    def add_half_gram(self, half: Array, weights: Array) -> Array:
-        """Add a matrix H for which H + Hᵀ is this band's XᵀWX."""
-        values, (size, width) = self.values, self.values.shape
-        if width >= _FULL * len(half):
-            dense = jnp.zeros((size, len(half)), half.dtype)
-            dense = dense.at[jnp.arange(size)[:, None], self.columns].add(values)
-            return half + Dense(dense).gram(self.own(weights)[:, 0]) / 2
-        weighted = values * self.own(weights)
-
-        def add_pairs(lag: Array, half: Array) -> Array:
-            # Round a circle of entries, only these two lags meet each pair from both ends.
-            share = jnp.where(2 * lag % width == 0, 0.5, 1).astype(half.dtype)
-            others, at = (jnp.roll(a, lag, axis=1) for a in (values, self.columns))
-            return half.at[self.columns, at].add(share * weighted * others, **IN_BOUNDS)
-
-        return lax.fori_loop(0, width // 2 + 1, add_pairs, half)
-
-
-@pytree
-class Banded:
-    """A `Block` that is the sum of its bands. Only its `complete` columns can be centred."""
-
-    bands: tuple[Band, ...]
-    complete: Array | None
-    shape: tuple[int, int] = static()
-
-    def window(self, start: Any, size: int) -> "Banded":
-        # Descent reads each of its batches again, and always whole.
-        assert size == self.shape[0]
+    def centred_once(self, centres: Centres, keep: Array) -> "Sparse":
         return self
 
-    def centred(self, center: Array, keep: Array) -> "Banded":
-        shift = None if self.complete is None else center
-        return replace(self, bands=tuple(band.centred(shift, keep) for band in self.bands))
+    def on_device(self, dtype: PyTree) -> TracedSparse:
+        return TracedSparse.of(self.csr, self.dense.values, self.dense_at, dtype)
 
     def matmul(self, coefs: Array) -> Array:
-        def product(coefs: Array) -> Array:
-            eta = jnp.zeros(self.shape[0], coefs.dtype)
-            return reduce(lambda eta, band: band.add_products(eta, coefs), self.bands, eta)
-
-        return _each(product, coefs)
+        flat = coefs.reshape(-1, self.shape[1])
+        eta = (self.csr @ flat.T).T
+        if len(self.dense_at):
+            eta = eta + self.dense.matmul(flat[:, self.dense_at])
+        return eta.reshape(*coefs.shape[:-1], self.shape[0])
 
     def rmatmul(self, vectors: Array) -> Array:
-        return _each(lambda v: self._column_sums(lambda b: b.values * b.own(v)), vectors)
+        flat = vectors.reshape(-1, self.shape[0])
+        sums = (self._transposed() @ flat.T).T
+        sums[:, self.dense_at] = self.dense.rmatmul(flat)
+        return sums.reshape(*vectors.shape[:-1], self.shape[1])
 
-    def gram(self, weights: Array) -> Array:
-        # A narrower type would be no faster here, and a long running sum would lose digits in it.
-        weights = weights.astype(self.bands[0].values.dtype)
-        half = jnp.zeros((self.shape[1],) * 2, weights.dtype)
-        half = reduce(lambda half, band: band.add_half_gram(half, weights), self.bands, half)
-        return half + half.T
+    def gram(self, weights: Array, rough: bool = False) -> Array:
+        (n, p), at, csr = self.shape, self.dense_at, self.csr
+        if self.row_size > _FULL * p:
+            return Dense(self.toarray()).gram(weights, rough)
+        by_column, lengths, grams = self._transposed().tocsr(), np.diff(csr.indptr), []
+        for row in weights.reshape(-1, n):
+            gram = (by_column @ self._holding(csr.data * row.repeat(lengths))).toarray()
+            gram[at] = self.rmatmul(self.dense.values.T * row)
+            gram[:, at] = gram[at].T
+            grams.append(gram)
+        return np.reshape(grams, (*weights.shape[:-1], p, p))
 
-    def moments(self) -> Array:
-        squares = self._column_sums(lambda band: band.values**2)
-        sizes = self._column_sums(lambda band: jnp.abs(band.values))
-        sums = jnp.zeros_like(sizes)
-        if self.complete is not None:
-            sums = jnp.where(self.complete, self._column_sums(lambda band: band.values), 0)
-        return jnp.stack([sums, squares, sizes])
+    def _blanked(self, keep: Array) -> "csr_array":
+        if keep.all():
+            return self.csr
+        return self._holding(np.where(keep.repeat(np.diff(self.csr.indptr)), self.csr.data, 0))
 
-    def _column_sums(self, terms: Callable[[Band], Array]) -> Array:
-        zero = jnp.zeros(self.shape[1], self.bands[0].values.dtype)
-        return reduce(lambda sums, band: band.add_by_column(sums, terms(band)), self.bands, zero)
+    def _holding(self, values: np.ndarray) -> "csr_array":
+        return _viewing(type(self.csr), self.shape, values, self.csr.indices, self.csr.indptr)
+
+    def _transposed(self) -> "sparray":
+        from scipy.sparse import csc_array
+
+        csr = self.csr
+        return _viewing(csc_array, self.shape[::-1], csr.data, csr.indices, csr.indptr)
 
 
-def _each(fn: Callable[[Array], Array], vectors: Array) -> Array:
-    """One vector at a time, so that memory does not grow with their number."""
-    return fn(vectors[0])[None] if len(vectors) == 1 else lax.map(fn, vectors)
+def _viewing(kind: type, shape: tuple[int, int], *parts: np.ndarray) -> "sparray":
+    """A compressed matrix of these arrays. SciPy's constructor would copy a small view."""
+    matrix = kind(shape)
+    matrix.data, matrix.indices, matrix.indptr = parts
+    return matrix

@@ -1,23 +1,21 @@
 """`Model`: one row's negative log-likelihood, and what an NLL cannot say for itself."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
+from ..backend.arrays import Array, join, namespace, to_numpy
 from ..backend.control import is_traced
 from ..backend.pickling import Reduced, reduced
 from ..backend.precision import HOST, Precision, precision_of
+from ..backend.programs import compiled_for_jax
 from . import derived
 from .likelihood import Form, Likelihood
-from .staging import stage
-
-Function = Callable[..., Any]
+from .staging import Function, stage
 
 
 class Recipe(NamedTuple):
@@ -176,7 +174,7 @@ class Model:
         """The extras' starting values."""
         return self.form.name_extras(np.array(self.starts))
 
-    def nll(self, eta: Any, y: Any, **extra: Any) -> Any:
+    def nll(self, eta: object, y: object, **extra: object) -> Array:
         """Each row's loss, over any leading dimensions. An invalid response gives NaN."""
         y = self.encode(y)
         model, has_axis = self._reading(np.shape(eta), np.shape(y))
@@ -187,15 +185,13 @@ class Model:
             u = model._local(precision, eta, has_axis, extra)
             return precision.deliver(_losses(likelihood, u, precision.cast(y)))
 
-    def mean(self, eta: Any, **extra: Any) -> Any:
+    def mean(self, eta: object, **extra: object) -> Array:
         """Means, or class probabilities, over any leading dimensions."""
         model, has_axis = self._reading(np.shape(eta))
         precision, likelihood = model.prepare(eta, extra)
-        # A declared mean needs no kind, which costs a compilation to find.
-        kind = derived.Structure() if likelihood.mean else derived.structure_of(likelihood)
         with precision.scope():
             u = model._local(precision, eta, has_axis, extra)
-            return precision.deliver(means(likelihood, kind, u))
+            return precision.deliver(_means(likelihood, u))
 
     def _reading(self, eta_shape: tuple[int, ...], y_shape: Any = None) -> tuple["Model", bool]:
         """The form that η is meant for, and whether its last axis runs over predictors."""
@@ -214,7 +210,7 @@ class Model:
         """Class labels as their positions, NaN for an unknown one. Other responses pass."""
         if self.classes is None or self.classes == tuple(range(len(self.classes))):
             return y
-        xp: Any = jnp if isinstance(y, jax.Array) else np
+        xp = namespace(y)
         y = xp.asarray(y)
         codes = xp.full(y.shape, np.nan, np.float32)
         for code, label in enumerate(self.classes):
@@ -237,6 +233,8 @@ class Model:
         """The model's functions as they stand now, in one float type."""
         x64 = jax.enable_x64.value if precision.traced else precision.dtype == np.float64
         likelihood = (_kept_trace if self.pure else stage)(self, precision.dtype, x64)
+        if precision.on_host:
+            return likelihood if self.pure else to_numpy(likelihood)
         if precision.spread is None:
             return likelihood
         with precision.scope():  # the functions may close over arrays on another mesh
@@ -244,12 +242,12 @@ class Model:
 
     def _local(self, precision: Precision, eta: Any, has_axis: bool, extra: Any) -> Array:
         """η and the extras joined along a last axis."""
-        eta = jnp.asarray(precision.cast(eta))
+        eta = precision.cast(eta)
         eta = eta if has_axis else eta[..., None]
         if eta.shape[-1:] != (self.predictors,):
             raise ValueError(f"eta must end in an axis of {self.predictors}, not be {eta.shape}")
         flat = self.flat_extra(precision, extra)
-        return jnp.concatenate([eta, jnp.broadcast_to(flat, eta.shape[:-1] + flat.shape)], -1)
+        return join(eta, namespace(flat).broadcast_to(flat, eta.shape[:-1] + flat.shape))
 
     def flat_extra(self, precision: Precision, extra: Mapping[str, Any] | None) -> Any:
         """The named extras as one vector, checked against what the model declares."""
@@ -260,7 +258,7 @@ class Model:
             )
         if not extra:
             return np.zeros(0, precision.dtype)
-        return jnp.concatenate([precision.cast(extra[name]).ravel() for name in self.extra])
+        return join(*(precision.cast(extra[name]).ravel() for name in self.extra))
 
 
 def as_model(model: Model | Function) -> Model:
@@ -268,20 +266,18 @@ def as_model(model: Model | Function) -> Model:
     return model if isinstance(model, Model) else Model(model)
 
 
-@partial(jax.jit, static_argnums=1)
-def means(likelihood: Likelihood, kind: derived.Structure, u: Array) -> Array:
-    """`derived.mean` over the leading dimensions of `u`."""
-    flat = jax.vmap(partial(derived.mean, likelihood, kind))(u.reshape(-1, u.shape[-1]))
-    return flat.reshape(u.shape[:-1] + flat.shape[1:])
+@compiled_for_jax
+def _means(likelihood: Likelihood, u: Array) -> Array:
+    flat = likelihood.over_rows(derived.mean, u.reshape(-1, u.shape[-1]).T)
+    return namespace(flat).moveaxis(flat, -1, 0).reshape(u.shape[:-1] + flat.shape[:-1])
 
 
-@jax.jit
+@compiled_for_jax
 def _losses(likelihood: Likelihood, u: Array, y: Array) -> Array:
-    def loss(u: Array, y: Array) -> Array:
-        return likelihood.nll(u, y) * jnp.where(likelihood.allows(y), 1, jnp.nan)
-
-    signature = "(m),()->()" if likelihood.form.responses == 1 else "(m),(r)->()"
-    return jnp.vectorize(loss, signature=signature)(u, y)
+    # Each row is a batch of its own, so that the leading dimensions broadcast.
+    u, y = u[..., None], y[..., None]
+    invalid = namespace(y).where(likelihood.allows(y), 1, np.nan).astype(y.dtype)
+    return (likelihood.derivatives(u, y, 0).loss * invalid)[..., 0]
 
 
 def class_labels(classes: int | Sequence[Hashable]) -> tuple[Hashable, ...]:

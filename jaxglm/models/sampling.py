@@ -2,22 +2,23 @@
 
 import jax
 import jax.numpy as jnp
-from jax import Array
 
-from .derived import Structure, probabilities
+from ..backend.arrays import Array
+from .derived import probabilities
 from .likelihood import Likelihood
 from .model import Model
 
 
-def can_sample(model: Model, kind: Structure) -> bool:
+def can_sample(model: Model, likelihood: Likelihood) -> bool:
     """Whether `sample` can answer."""
-    return model.row_sample is not None or (bool(kind.classes) and not model.form.dispersion)
+    return model.row_sample is not None or (
+        bool(likelihood.structure.classes) and not model.form.dispersion
+    )
 
 
 def sample(
     model: Model,
     likelihood: Likelihood,
-    kind: Structure,
     key: Array,
     u: Array,
     weight: Array,
@@ -36,13 +37,13 @@ def sample(
         if y.shape != (() if model.responses == 1 else (model.responses,)):
             raise ValueError(f"the model's sample must return one row's y, not shape {y.shape}")
         return y
-    if not kind.classes or not can_sample(model, kind):
+    if not can_sample(model, likelihood):
         raise ValueError(
             f"{model} has no way to draw responses: declare one with Model(nll, sample=fn), "
             "where fn(key, eta, weight, dispersion, **extra) draws the y of one row"
         )
-    shares = probabilities(likelihood, kind.classes, u)
-    if kind.proportions:
+    shares = probabilities(likelihood, u)
+    if likelihood.structure.proportions:
         trials = jnp.maximum(jnp.round(weight), 1).astype(u.dtype)
         return jax.random.binomial(key, trials, shares[1], dtype=u.dtype) / trials
     label = jax.random.categorical(key, jnp.log(shares)).astype(u.dtype)

@@ -3,29 +3,46 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
+from ..backend.arrays import Array, PyTree
 from ..backend.tracing import Traced, trace
-from .derived import structure_of
-from .likelihood import Likelihood
+from .likelihood import Form, Likelihood, Structure
+from .structure import structure_of
 
-if TYPE_CHECKING:
-    from .model import Model
-
-Function = Callable[..., Any]
+Function = Callable[..., PyTree]
 
 
-def stage(model: "Model", dtype: np.dtype, x64: bool) -> Likelihood:
+class Declaration(Protocol):
+    """What a `Model` was given."""
+
+    @property
+    def form(self) -> Form: ...
+    @property
+    def row_nll(self) -> Function: ...
+    @property
+    def row_mean(self) -> Function | None: ...
+    @property
+    def valid(self) -> Function | None: ...
+    @property
+    def constant(self) -> Function | None: ...
+    @property
+    def starts(self) -> tuple[float, ...]: ...
+    @property
+    def pure(self) -> bool: ...
+
+
+def stage(model: Declaration, dtype: np.dtype, x64: bool) -> Likelihood:
     """The model's functions as they stand now, for one row in one float type."""
     form = model.form
     u = jax.ShapeDtypeStruct((form.size,), dtype)
     y = jax.ShapeDtypeStruct(() if form.responses == 1 else (form.responses,), dtype)
     scalar = jax.ShapeDtypeStruct((), dtype)
+    lift = not model.pure  # the next call may read other numbers
 
     def nll(takes_labels: bool, u: Array, y: Array) -> Array:
         eta, extra = form.split(u)
@@ -45,16 +62,17 @@ def stage(model: "Model", dtype: np.dtype, x64: bool) -> Likelihood:
     def constant(fn: Function, *args: Array) -> Array:
         return jnp.asarray(fn(*args), dtype)
 
-    def declared(adapt: Function, fn: Function | None, *args: Any) -> Traced | None:
-        return None if fn is None else _trace(adapt.__name__, partial(adapt, fn), *args)
+    def declared(adapt: Function, fn: Function | None, *args: PyTree) -> Traced | None:
+        return None if fn is None else _trace(adapt.__name__, partial(adapt, fn), args, lift)
 
     with jax.enable_x64(x64), jax.default_matmul_precision("highest"):
         try:
-            traced_nll = _trace("nll", partial(nll, bool(form.classes)), u, y)
+            traced_nll = _trace("nll", partial(nll, bool(form.classes)), (u, y), lift)
         except (TypeError, IndexError) as error:
             raise _explain(error, partial(nll, True), u, y) from error
         likelihood = Likelihood(
             form,
+            Structure(),
             dtype,
             traced_nll,
             declared(valid, model.valid, y),
@@ -62,6 +80,7 @@ def stage(model: "Model", dtype: np.dtype, x64: bool) -> Likelihood:
             declared(constant, model.constant, y, scalar, scalar),
             np.array(model.starts, dtype),
         )
+        likelihood = replace(likelihood, structure=structure_of(likelihood))
         if model.valid or form.classes or form.dispersion:
             return likelihood
         return replace(likelihood, valid=declared(valid, _implied_range(likelihood), y))
@@ -69,17 +88,16 @@ def stage(model: "Model", dtype: np.dtype, x64: bool) -> Likelihood:
 
 def _implied_range(likelihood: Likelihood) -> Function | None:
     """If a few classes hold all the probability, no response lies beyond them."""
-    kind = structure_of(likelihood)
-    if kind.proportions:
+    if likelihood.structure.proportions:
         return lambda y: (y >= 0) & (y <= 1)
-    if (classes := kind.classes) and likelihood.form.predictors > 1:
+    if (classes := likelihood.structure.classes) and likelihood.form.predictors > 1:
         return lambda y: (y == jnp.round(y)) & (y >= 0) & (y < classes)
     return None  # where(y == 1, …) may well be meant for labels such as ±1
 
 
-def _trace(role: str, fn: Function, *args: Any) -> Traced:
+def _trace(role: str, fn: Function, args: PyTree, lift: bool = False) -> Traced:
     try:
-        return trace(fn, *args)
+        return trace(fn, *args, lift_numbers=lift)
     except jax.errors.TracerBoolConversionError as error:
         raise ValueError(
             f"the model's {role} branches on a value with Python's if, and, or, min or max, "
@@ -96,10 +114,10 @@ def _trace(role: str, fn: Function, *args: Any) -> Traced:
         ) from error
 
 
-def _explain(error: Exception, with_labels: Function, *args: Any) -> ValueError:
+def _explain(error: Exception, with_labels: Function, *args: PyTree) -> ValueError:
     """Why an NLL could not be called."""
     try:
-        _trace("nll", with_labels, *args)
+        _trace("nll", with_labels, args)
     except (TypeError, IndexError):
         return ValueError(
             f"the model's nll(eta, y, **extra) failed on one row: {error}. Unless the Model "

@@ -3,15 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..inference.record import FitRecord
 from ..status import Status
 from .numbers import total
-
-if TYPE_CHECKING:
-    from ..api.result import Fit
 
 _STATISTICS = {"log-likelihood": "loglik", "deviance": "deviance", "AIC": "aic", "BIC": "bic"}
 _MOST_LEVELS = 12
@@ -26,7 +23,7 @@ _ABOUT_STATUS = {
 }
 
 
-def facts_of(fit: "Fit") -> Iterator[tuple[str, str]]:
+def facts_of(fit: FitRecord) -> Iterator[tuple[str, str]]:
     """A single fit's statistics, less those that its model lacks."""
     steps = f"{fit.n_iter:,} iteration{'s' * (fit.n_iter != 1)}"
     yield "status", f"{status_name(fit.status)}, {steps}"
@@ -47,13 +44,13 @@ def facts_of(fit: "Fit") -> Iterator[tuple[str, str]]:
             yield label, total(getattr(fit, name))
 
 
-def batch_facts_of(fit: "Fit") -> Iterator[tuple[str, str]]:
+def batch_facts_of(fit: FitRecord) -> Iterator[tuple[str, str]]:
     """How the fits of a batch ended."""
     counts = sorted(Counter(np.ravel(fit.status).tolist()).items())
     yield "status", ", ".join(f"{n:,} {status_name(status)}" for status, n in counts)
 
 
-def notes_of(fit: "Fit") -> Iterator[str]:
+def notes_of(fit: FitRecord) -> Iterator[str]:
     """How the response was coded, and whatever limits the reading of the table."""
     description = fit.description
     if levels := description.coding.levels:
@@ -85,7 +82,7 @@ def status_name(status: int) -> str:
     return Status(status).name.lower().replace("_", " ")
 
 
-def _covariance(fit: "Fit") -> str:
+def _covariance(fit: FitRecord) -> str:
     kind, coding = str(fit.description.cov), fit.description.coding
     name = {"model": "model-based", "observed": "observed information"}.get(kind, kind)
     return name + ", clustered" * coding.clustered

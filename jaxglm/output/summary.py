@@ -3,20 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import numpy as np
 
 from ..backend.control import is_traced
 from ..backend.optional import require
+from ..inference.record import FitRecord
 from .numbers import decimals_for, fixed, p_value
 from .page import Page, Row
 from .remarks import batch_facts_of, facts_of, notes_of, status_name
 from .table import EXTRA, full_names, parameter_table
-
-if TYPE_CHECKING:
-    from ..api.result import Fit
 
 Table = dict[str, np.ndarray]
 # A batch shows only so many fits, and so many parameters of each.
@@ -67,14 +65,14 @@ class Summary:
         return self.html()
 
 
-def has_numbers(fit: "Fit") -> bool:
+def has_numbers(fit: FitRecord) -> bool:
     """Whether a fit's leaves are numbers, and not tracers or other stand-ins for them."""
     leaves = [fit.estimate.status, *jax.tree.leaves((fit.estimate, fit.totals))]
     arrays = all(isinstance(leaf, np.ndarray | np.generic | jax.Array) for leaf in leaves)
     return arrays and not is_traced(leaves)
 
 
-def summarise(fit: "Fit", level: float) -> Summary:
+def summarise(fit: FitRecord, level: float) -> Summary:
     """See `Fit.summary`."""
     if not has_numbers(fit):
         raise ValueError("a traced fit has no numbers to show yet: return it, and summarise that")
@@ -92,7 +90,7 @@ def summarise(fit: "Fit", level: float) -> Summary:
     return Summary(Page(title, facts, header, tuple(rows), notes), table)
 
 
-def _rows(fit: "Fit", table: Table, level: float) -> Iterator[Row]:
+def _rows(fit: FitRecord, table: Table, level: float) -> Iterator[Row]:
     decimals = decimals_for(table.get("std_error", table["estimate"]))
     columns: dict[str, Any] = {"": table["term"]}
     columns["estimate"] = [fixed(x, decimals) for x in table["estimate"]]
@@ -115,7 +113,7 @@ def _rows(fit: "Fit", table: Table, level: float) -> Iterator[Row]:
         yield row
 
 
-def _batch_rows(fit: "Fit", table: Table) -> Iterator[Row]:
+def _batch_rows(fit: FitRecord, table: Table) -> Iterator[Row]:
     names, count = full_names(table), int(np.prod(fit.shape))
     estimates = table["estimate"].reshape(count, len(names))[:_FITS, :_PARAMETERS]
     decimals, more = decimals_for(estimates), ("...",) * (len(names) > _PARAMETERS)

@@ -1,28 +1,25 @@
 """A fit's parameters in long form: one row for each, with the extras last."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ..inference.distributions import critical_value
 from ..inference.naming import flat_names
+from ..inference.record import FitRecord
 from ..status import Status
-
-if TYPE_CHECKING:
-    from ..api.result import Fit
 
 EXTRA = "extra"
 
 
-def parameter_table(fit: "Fit", level: float) -> dict[str, np.ndarray]:
+def parameter_table(fit: FitRecord, level: float) -> dict[str, np.ndarray]:
     """Columns by name. Those of numbers, and `note`, have the fit's batch dimensions first.
 
     `predictor` is there if the model has several, and the columns of inference if the fit has
     a covariance. An extra has no test, as zero is seldom its null value.
     """
-    k, extras = fit.model.predictors, fit.likelihood.form.extras
-    first = 0 if fit.description.intercept else k
-    end = first + len(fit.names) * k
+    layout = fit.description.layout
+    k, extras, first, end = layout.predictors, layout.extras, layout.first, layout.n_coefs
     # Each predictor's coefficients go together.
     order = np.r_[np.arange(first, end).reshape(-1, k).T.ravel(), end : end + extras]
 

@@ -1,49 +1,48 @@
-"""What one row says about its local parameters, and how uncertain the fit leaves them."""
+"""The information matrix: the expected curvature of the NLL, or else the observed one."""
 
 from dataclasses import dataclass
 
 import jax
-import jax.numpy as jnp
-from jax import Array, lax
 
-from ..matrices.rows import Rows
+from ..backend.arrays import Array, PyTree, namespace
+from ..matrices.rows import Block
 from ..models import derived
-from ..models.derived import Structure
-from ..models.likelihood import Form
-from .objective import Terms, row_curvature
-from .scaling import Basis
+from ..models.likelihood import Likelihood
+from .objective import Local, Loss
 
 
 @jax.tree_util.register_static
 @dataclass(frozen=True)
 class Information:
-    """Which curvature a covariance inverts: the expected one, or else the observed."""
+    """Which curvature a covariance inverts."""
 
-    kind: Structure
     expected: bool
 
-    def __call__(self, terms: Terms, u: Array, y: Array) -> Array:
-        if self.expected:
-            return derived.information(terms.likelihood, self.kind, u)
-        return row_curvature(terms, u, y)
+    @classmethod
+    def usual(cls, likelihood: Likelihood, cov: str | None = "model") -> "Information":
+        """As in R: expected where one predictor has a mean, and otherwise the joint observed."""
+        has_mean = likelihood.form.size == 1 and likelihood.structure.has_expectation
+        return cls(cov != "observed" and has_mean)
+
+    def of_rows(self, block: Block, loss: Loss, local: Local) -> Array:
+        """Each row's information in its local parameters, times its weight."""
+        likelihood = loss.likelihood
+        if not self.expected or likelihood.structure.canonical:
+            return loss.derivatives(block, local, 2).curvature
+        return likelihood.over_rows(derived.information, local.u, keep=local.keep) * block.weights
 
 
-def information_for(cov: str, form: Form, kind: Structure) -> Information:
-    """As in R: expected where one predictor has a mean, and otherwise the joint observed."""
-    return Information(kind, cov != "observed" and form.size == 1 and kind.has_expectation)
-
-
-def row_score(terms: Terms, u: Array, y: Array) -> Array:
-    """The gradient of one row's loss."""
-    return jax.grad(terms.row_loss)(u, y)
-
-
-def local_covariance(centred: Rows, basis: Basis, left: Array, right: Array) -> Array:
-    """Each row's (size, size) covariance, rows last, where the point's is `left @ right.T`."""
-
-    def outer(pair: tuple[Array, Array]) -> Array:
-        return basis.push(centred, pair[0])[:, None] * basis.push(centred, pair[1])
-
-    # One direction at a time, so that a wide, sparse block is never made dense.
-    zero = jnp.zeros_like(outer((left[:, 0], right[:, 0])))
-    return lax.scan(lambda total, pair: (total + outer(pair), None), zero, (left.T, right.T))[0]
+def information_sums(
+    block: Block, loss: Loss, point: Array, information: Information, basis: PyTree
+) -> tuple[Array, Array | None]:
+    """The information, and Pearson's statistic if the model has a dispersion."""
+    local = loss.local(block, point)
+    weights = information.of_rows(block, loss, local)
+    matrix = loss.scaling.quadratic(local.design, weights, basis)
+    if not loss.likelihood.form.dispersion:
+        return matrix, None
+    expected = weights if information.expected else Information(True).of_rows(block, loss, local)
+    # w(y − μ)²/V(μ) is the squared score over the information, when both are weighted.
+    score, expected = loss.derivatives(block, local, 1).score[..., 0, :], expected[..., 0, 0, :]
+    xp, positive = namespace(score), expected > 0
+    return matrix, xp.where(positive, score * (score / xp.where(positive, expected, 1)), 0).sum(-1)

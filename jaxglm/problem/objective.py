@@ -4,21 +4,23 @@ With η = Xθ, the gradient is Xᵀs and the Hessian XᵀWX, where s and W are `
 `jax.hessian` of one row's NLL.
 """
 
-from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
-from jax import Array
+import numpy as np
 
-from ..backend.control import is_traced, least_in_batch, pytree
-from ..backend.masking import counted, detached_unless
-from ..matrices.framing import in_frame
-from ..matrices.rows import Rows, in_short_blocks
-from ..models.likelihood import Likelihood
-from .scaling import Basis
+from ..backend.arrays import Array, PyTree, Scalar, join, namespace
+from ..backend.control import is_traced, least_in_batch
+from ..backend.kernels import per_row
+from ..backend.masking import counted
+from ..matrices.matrix import Design
+from ..matrices.rows import Block, Source
+from ..models.likelihood import ORDERS, Derivatives, Likelihood
+from .cancellation import in_basis
+from .layout import Layout
+from .penalties import PenaltyTerm
+from .scaling import Scaling
 
 
 class Sums(NamedTuple):
@@ -26,177 +28,157 @@ class Sums(NamedTuple):
 
     value: Array
     gradient: Array
-    hessian: Any = None  # only where it was asked for
+    hessian: PyTree = None  # only where it was asked for
 
 
-@pytree
-class Barrier:
+class Barrier(NamedTuple):
     """A term in η that keeps rows off the edges of the model's domain, felt within `width`."""
 
     edges: Array
     width: Array
     strength: Array
 
-    def __call__(self, eta: Array) -> Array:
-        gaps = jnp.stack([eta - self.edges[0], self.edges[1] - eta]) / self.width
+    def __call__(self, u: Array) -> Array:
+        gaps = jnp.stack([u[0] - self.edges[0], self.edges[1] - u[0]]) / self.width
         t = jnp.where(gaps < 1, gaps, 1)
         # −log t, less the parabola that makes it vanish to second order at t = 1.
         return self.strength * jnp.sum(2 * t - t**2 / 2 - 1.5 - jnp.log(t))
 
 
-@pytree
-class Terms:
-    """Everything in an objective but the rows. Penalty strengths are per coordinate."""
+class Local(NamedTuple):
+    """A block at a point."""
+
+    design: Design
+    u: Array  # each row's local parameters, with the offset
+    keep: Array  # the rows to evaluate
+
+
+class Loss(NamedTuple):
+    """Everything in an objective but the rows."""
 
     likelihood: Likelihood
-    basis: Basis
-    total_weight: Array
-    l2: Array | None = None
-    l1: Array | None = None  # not smooth, so it is the solver's to add
+    scaling: Scaling
+    total_weight: Scalar = 1.0
+    penalty: PenaltyTerm = PenaltyTerm()
     barrier: Barrier | None = None
 
-    def row_loss(self, u: Array, y: Array) -> Array:
-        loss = self.likelihood.nll(u, y)
-        return loss if self.barrier is None else loss + self.barrier(u[0])
+    @classmethod
+    def plain(cls, likelihood: Likelihood, columns: int) -> "Loss":
+        """The summed NLL, in the user's own coordinates."""
+        return cls(likelihood, Scaling.plain(Layout.of(likelihood.form, columns), likelihood.dtype))
+
+    def local(self, block: Block, point: Array, keep: Array | None = None) -> Local:
+        """The block at a point, for the rows that count unless others are given."""
+        keep = counted(block.weights, sound_rows, block, self, point) if keep is None else keep
+        design = self.scaling.design(block, keep)
+        return Local(design, self.scaling.push(design, point, block.offset), keep)
+
+    def derivatives(self, block: Block, local: Local, order: int) -> Derivatives:
+        """Each row's loss and its derivatives up to an order, times the row's weight."""
+        parts = self.likelihood.derivatives(local.u, block.y, order, local.keep)[: order + 1]
+        if self.barrier is not None and (is_traced(self.barrier) or self.barrier.strength):
+            added = per_row(ORDERS[2], self.barrier, (local.u,), (1,), local.keep)
+            parts = tuple(part + more for part, more in zip(parts, added, strict=False))
+        return Derivatives(*(part * block.weights for part in parts))
 
 
-@pytree
-class Objective:
+class Objective(NamedTuple):
     """The weighted mean NLL, plus the smooth part of the penalty."""
 
-    rows: Any  # a `Source`
-    terms: Terms
+    rows: Source
+    loss: Loss
 
-    def sums(self, point: Array, hessian: bool = False, frame: Array | None = None) -> Sums:
-        """One pass over the rows. With a frame F, the Hessian is FᵀHF."""
-        fn = _second_order if hessian else _first_order
-        rows = self.rows if hessian else in_short_blocks(self.rows)
-        summed = in_frame(rows, frame, partial(rows.total, fn, self.terms, point))
-        return _mean(self.terms, summed, point, frame)
+    def value(self, point: Array) -> Array:
+        """The value alone."""
+        value = self.rows.total(_value, self.loss, point) / self.loss.total_weight
+        return self.loss.penalty.add_value(value, point)
 
-    def hessian(self, point: Array, frame: Array | None = None) -> Array:
-        """The Hessian alone."""
-        summed = in_frame(self.rows, frame, partial(self.rows.total, _curvature, self.terms, point))
-        return _mean_hessian(self.terms, summed, frame)
-
-    def rough_hessian(self, point: Array, stride: Array) -> Array:
-        """The Hessian from one block in every `stride`, multiplied in float32."""
-        stride = least_in_batch(jnp.maximum(stride, 1)) if is_traced(stride) else stride
-        rows = replace(self.rows, stride=stride) if isinstance(self.rows, Rows) else self.rows
-        summed, weight = rows.total(_rough_curvature, self.terms, point)
-        return _mean_hessian(replace(self.terms, total_weight=weight), summed, None)
+    def sums(self, point: Array, hessian: bool = False, basis: Array | None = None) -> Sums:
+        """One pass over the rows. With a basis B, the Hessian is BᵀHB."""
+        fn, loss = _second_order if hessian else _first_order, self.loss
+        summed = in_basis(self.rows, basis, partial(self.rows.total, fn, loss, point))
+        return Sums(
+            loss.penalty.add_value(summed.value / loss.total_weight, point),
+            loss.penalty.add_gradient(summed.gradient / loss.total_weight, point),
+            loss.penalty.add_hessian(summed.hessian / loss.total_weight, basis)
+            if hessian
+            else None,
+        )
 
     def gradient(self, point: Array) -> Array:
         """The gradient, to be differentiated in turn, in the point or in any input."""
-        summed = _first_order(self.rows.whole(), self.terms, point)
-        gradient = _mean(self.terms, summed, point, None).gradient
-        # Away from zero the L1 term is smooth, and coordinates at zero are outside the frame.
-        return gradient if self.terms.l1 is None else gradient + self.terms.l1 * jnp.sign(point)
+        gradient, l1 = self.sums(point).gradient, self.loss.penalty.l1
+        # Away from zero the L1 term is smooth, and coordinates at zero are held there.
+        return gradient if l1 is None else gradient + l1 * namespace(point).sign(point)
+
+    def hessian(self, point: Array, basis: Array | None = None) -> Array:
+        """The Hessian alone."""
+        summed = in_basis(self.rows, basis, partial(self.rows.total, _curvature, self.loss, point))
+        return self.loss.penalty.add_hessian(summed / self.loss.total_weight, basis)
+
+    def rough_hessian(self, point: Array, stride: Array) -> Array:
+        """The Hessian from about one row in every `stride`, multiplied in float32."""
+        rows = self.rows.thinned(least_in_batch(namespace(stride).maximum(stride, 1)))
+        summed, weight = rows.total(_rough_curvature, self.loss, point)
+        return self.loss.penalty.add_hessian(summed / weight)
 
     def diagonal_guess(self, point: Array) -> Array:
         """The Hessian's diagonal as it would be if all rows had the same curvature."""
-        return _guessed_diagonal(self.terms, *self.rows.total(_diagonal_sums, self.terms, point))
+        curvature, squares, count = self.rows.total(_diagonal_sums, self.loss, point)
+        xp, scaling, l2 = namespace(curvature), self.loss.scaling, self.loss.penalty.l2
+        k, curvature = scaling.layout.predictors, curvature / self.loss.total_weight
+        columns = join(np.ones(1, squares.dtype), squares / count) * scaling.scale**2
+        diagonal = join(xp.outer(columns, curvature[:k]).ravel(), curvature[k:])
+        diagonal = diagonal if l2 is None else diagonal + l2
+        return xp.where(diagonal > 0, diagonal, 1)
 
-    def over(self, rows: Rows, total_weight: Any) -> "Objective":
-        """The same objective, as a mean over other rows."""
-        return Objective(rows, replace(self.terms, total_weight=total_weight))
-
-    def with_terms(self, **changes: Any) -> "Objective":
-        return Objective(self.rows, replace(self.terms, **changes))
-
-
-def over_rows(fn: Callable[..., Any], keep: Array, shared: Any, u: Array, y: Array) -> Any:
-    """`fn(shared, u, y)` for each row, with rows last, and zero for those not kept.
-
-    A row that is not kept adds nothing to any derivative either, even if it holds NaN.
-    """
-
-    def row(keep: Array, u: Array, y: Array) -> Any:
-        inputs = detached_unless(keep, (shared, u, y))
-        return jax.tree.map(lambda out: jnp.where(keep, out, 0), fn(*inputs))
-
-    return jax.vmap(row, in_axes=(0, -1, 0), out_axes=-1)(keep, u, y)
+    def with_loss(self, **changes: PyTree) -> "Objective":
+        return Objective(self.rows, self.loss._replace(**changes))
 
 
-def weighted(fn: Callable[..., Any], block: Rows, terms: Terms, point: Array) -> tuple[Rows, Any]:
-    """The centred block, and `fn(terms, u, y)` for each of its rows, times the row's weight."""
-    keep = counted(block.weights, sound_rows, block, terms, point)
-    block = terms.basis.adopt(block, keep)
-    results = over_rows(fn, keep, terms, terms.basis.local(block, point), block.y)
-    return block, jax.tree.map(lambda result: result * block.weights, results)
+def every_row(block: Block) -> Array:
+    """A mask that keeps all of a block's rows."""
+    return namespace(block.weights).ones_like(block.weights, bool)
 
 
-def sound_rows(block: Rows, terms: Terms, point: Array) -> Array:
+def sound_rows(block: Block, loss: Loss, point: Array) -> Array:
     """Which rows have a valid response, and a finite loss and derivatives."""
-    everything = jnp.ones(len(block.y), bool)
-    u = terms.basis.local(terms.basis.adopt(block, everything), point)
-
-    def is_sound(terms: Terms, u: Array, y: Array) -> Array:
-        results = (u, *_loss_and_score(terms, u, y), row_curvature(terms, u, y))
-        finite = jnp.stack([jnp.isfinite(result).all() for result in results]).all()
-        return finite & terms.likelihood.allows(y)
-
-    return over_rows(is_sound, everything, terms, u, block.y) != 0
+    u = loss.local(block, point, every_row(block)).u
+    value, score, curvature = loss.likelihood.derivatives(u, block.y, 2)
+    xp = namespace(u)
+    finite = xp.isfinite(u).all(axis=0) & xp.isfinite(score).all(axis=0) & xp.isfinite(value)
+    return finite & xp.isfinite(curvature).all(axis=(0, 1)) & loss.likelihood.allows(block.y)
 
 
-def row_curvature(terms: Terms, u: Array, y: Array) -> Array:
-    """The Hessian of one row's loss."""
-    return jax.hessian(terms.row_loss)(u, y)
+def _value(block: Block, loss: Loss, point: Array) -> Array:
+    return loss.derivatives(block, loss.local(block, point), 0).loss.sum(axis=-1)
 
 
-def _loss_and_score(terms: Terms, u: Array, y: Array) -> tuple[Array, Array]:
-    return jax.value_and_grad(terms.row_loss)(u, y)
+def _first_order(block: Block, loss: Loss, point: Array, basis: None) -> Sums:
+    local = loss.local(block, point)
+    value, score, _ = loss.derivatives(block, local, 1)
+    return Sums(value.sum(axis=-1), loss.scaling.pull(local.design, score))
 
 
-def _first_order(block: Rows, terms: Terms, point: Array, frame: None = None) -> Sums:
-    block, (losses, scores) = weighted(_loss_and_score, block, terms, point)
-    return Sums(losses.sum(), terms.basis.pull(block, scores))
+def _second_order(block: Block, loss: Loss, point: Array, basis: PyTree) -> Sums:
+    local = loss.local(block, point)
+    value, score, curvature = loss.derivatives(block, local, 2)
+    hessian = loss.scaling.quadratic(local.design, curvature, basis)
+    return Sums(value.sum(axis=-1), loss.scaling.pull(local.design, score), hessian)
 
 
-def _curvature(block: Rows, terms: Terms, point: Array, frame: Array | None) -> Array:
-    block, weights = weighted(row_curvature, block, terms, point)
-    return terms.basis.quadratic(block, weights, frame)
+def _curvature(block: Block, loss: Loss, point: Array, basis: PyTree) -> Array:
+    local = loss.local(block, point)
+    return loss.scaling.quadratic(local.design, loss.derivatives(block, local, 2).curvature, basis)
 
 
-def _rough_curvature(block: Rows, terms: Terms, point: Array) -> tuple[Array, Array]:
-    block, weights = weighted(row_curvature, block, terms, point)
-    return terms.basis.quadratic(block, weights, rough=True), block.weights.sum()
+def _rough_curvature(block: Block, loss: Loss, point: Array) -> tuple[Array, Array]:
+    local = loss.local(block, point)
+    curvature = loss.derivatives(block, local, 2).curvature
+    return loss.scaling.gram(local.design, curvature, rough=True), block.weights.sum()
 
 
-def _second_order(block: Rows, terms: Terms, point: Array, frame: Array | None) -> Sums:
-    # XLA merges the work that the two halves share.
-    return _first_order(block, terms, point)._replace(
-        hessian=_curvature(block, terms, point, frame)
-    )
-
-
-@jax.jit
-def _mean(terms: Terms, summed: Sums, point: Array, frame: Array | None) -> Sums:
-    value, gradient = summed.value / terms.total_weight, summed.gradient / terms.total_weight
-    if terms.l2 is not None:
-        value, gradient = value + terms.l2 @ point**2 / 2, gradient + terms.l2 * point
-    hessian = None if summed.hessian is None else _mean_hessian(terms, summed.hessian, frame)
-    return Sums(value, gradient, hessian)
-
-
-@jax.jit
-def _mean_hessian(terms: Terms, summed: Array, frame: Array | None) -> Array:
-    hessian = summed / terms.total_weight
-    if terms.l2 is None:
-        return hessian
-    return hessian + (jnp.diag(terms.l2) if frame is None else (frame.T * terms.l2) @ frame)
-
-
-def _diagonal_sums(block: Rows, terms: Terms, point: Array) -> tuple[Array, Array, Array]:
-    block, weights = weighted(row_curvature, block, terms, point)
-    count = jnp.sum(block.weights != 0, dtype=point.dtype)
-    return jnp.abs(jnp.diagonal(weights)).sum(axis=0), block.matrix.moments()[1], count
-
-
-@jax.jit
-def _guessed_diagonal(terms: Terms, curvature: Array, squares: Array, count: Array) -> Array:
-    k, curvature = terms.basis.predictors, curvature / terms.total_weight
-    columns = jnp.pad(squares / count, (1, 0), constant_values=1) * terms.basis.scale**2
-    diagonal = jnp.concatenate([jnp.outer(columns, curvature[:k]).ravel(), curvature[k:]])
-    diagonal = diagonal if terms.l2 is None else diagonal + terms.l2
-    return jnp.where(diagonal > 0, diagonal, 1)
+def _diagonal_sums(block: Block, loss: Loss, point: Array) -> tuple[Array, Array, Array]:
+    curvature = loss.derivatives(block, loss.local(block, point), 2).curvature
+    squares = block.matrix.moments(block.keep, loss.scaling.centres.values)[1]
+    return abs(curvature.diagonal()).sum(axis=0), squares, block.keep.sum(dtype=point.dtype)

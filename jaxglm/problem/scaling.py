@@ -1,155 +1,181 @@
-"""The coordinates that solvers work in: centred, scaled columns after a column of ones.
+"""The coordinates that solvers work in, those of centred and scaled columns.
 
-A *point* is a flat vector: a (1 + columns, predictors) table of coefficients, then the extras.
-The intercept is always there. A fit without one holds it at zero.
+`push` takes a point to each row's local parameters, and `pull` is its transpose. So a gradient is
+`pull` of the rows' scores, and a Hessian is the `quadratic` of their curvatures.
 """
 
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable
+from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
 
-from ..backend.control import pytree, static
-from ..backend.linalg import epsilon
-from ..matrices.dense import Centred, Dense
-from ..matrices.rows import Rows
+from ..backend.arrays import Array, PyTree, join, namespace
+from ..backend.control import scan
+from ..backend.linalg import dot
+from ..backend.tolerances import epsilon
+from ..matrices.dense import pair_numbers
+from ..matrices.matrix import Centres, Design
+from ..matrices.rows import Block
+from .layout import Layout
 
-# A framed product holds about this many entries of XF at a time.
-_IMAGES = 2**22
+# Taking a centre of so many deviations out of a Gram matrix costs it under two digits.
+_NEAR = 8
+# Work on many directions holds about this many numbers at a time.
+_IMAGES = 2**21
 
 
-@pytree
-class Basis:
-    """Column j enters as (x − center[j]) × scale[1 + j]. Scale only touches small arrays."""
+class ColumnSums(NamedTuple):
+    """Sums over the rows that count."""
 
-    center: Array
-    scale: Array
-    predictors: int = static()
-
-    @classmethod
-    def plain(cls, columns: int, predictors: int, dtype: Any) -> "Basis":
-        """The user's own coordinates."""
-        return cls(jnp.zeros(columns, dtype), jnp.ones(columns + 1, dtype), predictors)
-
-    @classmethod
-    def fitted(cls, moments: Array, count: Array, predictors: int, centre: bool) -> "Basis":
-        """A basis that suits columns with these sums, which may come from a sample."""
-        mean, square, size = moments / jnp.maximum(count, 1)
-        # Centring a column with one far outlier would round its other values away, and such
-        # a column's mean is small beside its spread.
-        centred = (2 * mean**2 > square) & centre
-        deviation = jnp.sqrt(jnp.maximum(square - mean**2, epsilon(mean) * square))
-        # Σx²/Σ|x| is a typical nonzero value, so a rare dummy keeps its scale of one.
-        spread = jnp.where(centred, deviation, square / size)
-        scale = jnp.where((spread > 0) & jnp.isfinite(spread), 1 / spread, 1)
-        return cls(
-            jnp.where(centred, mean, 0), jnp.pad(scale, (1, 0), constant_values=1), predictors
-        )
+    moments: Array  # each column's Σx, Σx² and Σ|x|
+    count: Array
+    weight: Array
 
     @property
-    def n_coefs(self) -> int:
-        return len(self.scale) * self.predictors
+    def is_finite(self) -> Array:
+        return namespace(self.moments).isfinite(self.moments[2]).all()
 
-    def split(self, point: Array) -> tuple[Array, Array]:
-        """The table of coefficients, and the extras."""
-        return point[: self.n_coefs].reshape(-1, self.predictors), point[self.n_coefs :]
 
-    def spread(self, by_column: Array, extras: Any) -> Array:
-        """A point from one value for each column, and values for the extras."""
-        return jnp.concatenate([jnp.repeat(by_column, self.predictors), extras])
+def column_sums(block: Block) -> ColumnSums:
+    """One block's part of the sums."""
+    keep = block.keep
+    return ColumnSums(
+        block.matrix.moments(keep), keep.sum(dtype=block.y.dtype), block.weights.sum()
+    )
+
+
+class Scaling(NamedTuple):
+    """Column j enters as (x − centres[j]) × scale[1 + j]. Scale only touches small arrays."""
+
+    centres: Centres
+    scale: Array
+    layout: Layout
+
+    @classmethod
+    def plain(cls, layout: Layout, dtype: np.dtype) -> "Scaling":
+        """The user's own coordinates."""
+        centres = Centres(np.zeros(layout.columns, dtype), np.False_)
+        return cls(centres, np.ones(layout.columns + 1, dtype), layout)
+
+    @classmethod
+    def fitted(cls, layout: Layout, sums: ColumnSums) -> "Scaling":
+        """The scaling that suits columns with these sums, which may come from a sample."""
+        xp = namespace(sums.moments)
+        mean, square, size = sums.moments / xp.maximum(sums.count, 1)
+        # Centring a column with one far outlier would round its other values away, and such
+        # a column's mean is small beside its spread.
+        centred = (2 * mean**2 > square) & layout.intercept
+        deviation = xp.sqrt(xp.maximum(square - mean**2, epsilon(mean) * square))
+        # Σx²/Σ|x| is a typical nonzero value, so a rare dummy keeps its scale of one.
+        spread = xp.where(centred, deviation, square / size)
+        scale = xp.where((spread > 0) & xp.isfinite(spread), 1 / spread, 1)
+        centres = xp.where(centred, mean, 0)
+        are_far = (abs(centres) * scale > _NEAR).any()
+        return cls(Centres(centres, are_far), join(np.ones(1, scale.dtype), scale), layout)
+
+    def select(self, columns: Array) -> tuple["Scaling", Array]:
+        """The scaling of some columns, and where its coordinates lie in a whole point."""
+        xp, (layout, places) = namespace(columns, self.scale), self.layout.select(columns)
+        centres = self.centres._replace(values=xp.take(self.centres.values, columns))
+        return Scaling(centres, xp.take(self.scale, xp.pad(columns + 1, (1, 0))), layout), places
 
     def to_user(self, point: Array) -> Array:
         """The same fit in the user's coordinates. This map is linear."""
-        table, extras = self.split(point)
-        table = table * self.scale[:, None]
-        shift = jnp.sum(self.center[:, None] * table[1:], axis=0)
-        return jnp.concatenate([table[0] - shift, table[1:].ravel(), extras])
+        by_predictor = self.layout.table(point).mT * self.scale
+        return self._with_level(point, by_predictor, -self.centres.values, 1)
 
     def from_user(self, point: Array) -> Array:
         """The inverse of `to_user`."""
-        table, extras = self.split(point)
-        table = table.at[0].add(self.center @ table[1:])
-        return jnp.concatenate([(table / self.scale[:, None]).ravel(), extras])
+        return self._with_level(point, self.layout.table(point).mT, self.centres.values, self.scale)
 
-    def adopt(self, block: Rows, keep: Array | None = None) -> Rows:
-        """The block centred, with its rows of weight zero blanked. The methods below take this."""
-        keep = block.weights != 0 if keep is None else keep
-        return replace(block, matrix=block.matrix.centred(self.center, keep))
+    def design(self, block: Block, keep: Array | None = None) -> Design:
+        """The block's centred columns. Only the rows kept, by default those that count, serve."""
+        return block.matrix.design(self.centres, block.keep if keep is None else keep)
 
-    def settled(self, rows: Any) -> Any:
-        """The rows, for many passes in this basis. A single dense block is kept centred."""
-        if not (isinstance(rows, Rows) and rows.n_blocks == 1 and isinstance(rows.matrix, Dense)):
-            return rows
-        return replace(rows, matrix=Centred(self.adopt(rows.whole()).matrix.values.T))
-
-    def push(self, block: Rows, point: Array) -> Array:
-        """Each row's local parameters, (size, rows), without the offset. This map is linear."""
-        table, extras = self.split(point)
-        table = table * self.scale[:, None]
-        eta = block.matrix.matmul(table[1:].T) + table[0, :, None]
-        return jnp.concatenate(
-            [eta, jnp.broadcast_to(extras[:, None], (len(extras), len(block.y)))]
+    def push(self, design: Design, point: Array, offset: Array | None = None) -> Array:
+        """Each row's local parameters, (..., size, rows). Without an offset this map is linear."""
+        eta = design.matmul(self.layout.table(point).mT * self.scale)
+        eta = eta if offset is None else eta + offset
+        if not self.layout.extras:
+            return eta
+        xp, extras = namespace(eta), self.layout.extras_of(point)
+        return xp.concatenate(
+            [eta, xp.broadcast_to(extras[..., None], extras.shape + eta.shape[-1:])], axis=-2
         )
 
-    def local(self, block: Rows, point: Array) -> Array:
-        """Each row's local parameters, with the offset."""
-        u = self.push(block, point)
-        if block.offset is None:
-            return u
-        return u + jnp.pad(block.offset.T, ((0, len(u) - self.predictors), (0, 0)))
-
-    def pull(self, block: Rows, scores: Array) -> Array:
+    def pull(self, design: Design, scores: Array) -> Array:
         """The transpose of `push`: Xᵀs."""
-        k, sums = self.predictors, scores.sum(axis=1)
-        table = jnp.vstack([sums[:k], block.matrix.rmatmul(scores[:k]).T])
-        return jnp.concatenate([(table * self.scale[:, None]).ravel(), sums[k:]])
+        k, extras = self.layout.predictors, self.layout.extras
+        table = (design.rmatmul(scores[..., :k, :] if extras else scores) * self.scale).mT
+        coefs = table.reshape(*table.shape[:-2], self.layout.n_coefs)
+        return join(coefs, scores[..., k:, :].sum(axis=-1)) if extras else coefs
 
-    def quadratic(
-        self, block: Rows, weights: Array, frame: Any = None, rough: bool = False
-    ) -> Array:
-        """XᵀWX from each row's (size, size) weights, or FᵀXᵀWXF for a frame F.
+    def quadratic(self, design: Design, weights: Array, basis: PyTree = None) -> Array:
+        """XᵀWX from each row's (size, size) weights, or BᵀXᵀWXB for a basis B.
 
-        The framed product forms XF first, so it loses cond(X) where a Gram matrix loses the
-        square. A pair (L, R) for the frame gives LᵀXᵀWXR. A `rough` one multiplies in float32.
+        With a basis, XB is formed first. That loses cond(X) where a Gram matrix loses the square.
+        A pair (L, R) for the basis gives LᵀXᵀWXR.
         """
-        if frame is not None:
+        if basis is None:
+            return self.gram(design, weights)
+        left, right = basis if isinstance(basis, tuple) else (basis, basis)
 
-            def apply(direction: Array) -> Array:
-                return self.pull(block, jnp.sum(weights * self.push(block, direction), axis=1))
+        def apply(directions: Array) -> Array:
+            return self.pull(design, _row_products(weights, self.push(design, directions)))
 
-            left, right = frame if isinstance(frame, tuple) else (frame, frame)
-            at_once = max(_IMAGES // len(block.y), 1)
-            product = lax.map(apply, left.T, batch_size=at_once) @ right
-            return (product + product.T) / 2 if left is right else product
-        k = self.predictors
-        coefs = self._coefficient_quadratic(block, weights[:k, :k], rough)
-        if len(weights) == k:
-            return coefs
-        extras = jax.vmap(lambda row: self.pull(block, row))(weights[k:])
-        return jnp.vstack([jnp.hstack([coefs, extras[:, : self.n_coefs].T]), extras])
+        product = in_groups(apply, left.T, weights[0].size) @ right
+        return (product + product.T) / 2 if left is right else product
 
-    def _coefficient_quadratic(self, block: Rows, weights: Array, rough: bool) -> Array:
-        def gram(w: Array) -> Array:
-            edge = block.matrix.rmatmul(w[None])
-            body = block.matrix.gram(w.astype(jnp.float32) if rough else w).astype(w.dtype)
-            return jnp.block([[w.sum(), edge], [edge.T, body]]) * self.scale * self.scale[:, None]
-
-        k = self.predictors
+    def gram(self, design: Design, weights: Array, rough: bool = False) -> Array:
+        """XᵀWX. A `rough` one may multiply in float32."""
+        k, n_coefs, xp = self.layout.predictors, self.layout.n_coefs, namespace(weights)
+        scales = self.scale * self.scale[:, None]
         if k == 1:
-            return gram(weights[0, 0])
-        # W is symmetric, so one Gram matrix serves each pair of predictors.
-        upper, pair = np.triu_indices(k), np.empty((k, k), int)
-        pair[upper] = pair[upper[::-1]] = np.arange(len(upper[0]))
-        grams = lax.map(gram, weights[upper])[pair]
-        return grams.transpose(2, 0, 3, 1).reshape(self.n_coefs, self.n_coefs)
+            coefs = design.gram(weights[..., 0, 0, :], rough) * scales
+        else:
+            # W is symmetric, so one Gram matrix serves each pair of predictors.
+            grams = design.gram(weights[..., *np.triu_indices(k), :], rough) * scales
+            by_pair = xp.moveaxis(grams[..., pair_numbers(k), :, :], (-2, -1), (-4, -2))
+            coefs = by_pair.reshape(*weights.shape[:-3], n_coefs, n_coefs)
+        if not self.layout.extras:
+            return coefs
+        extras = self.pull(design, weights[..., k:, :, :])
+        return xp.concatenate([join(coefs, extras[..., :n_coefs].mT), extras], axis=-2)
+
+    def local_covariance(self, design: Design, left: Array, right: Array, rows: int) -> Array:
+        """Each row's (size, size) covariance, rows last, where the point's is `left @ right.T`."""
+        size = self.layout.predictors + self.layout.extras
+
+        def add(total: Array, pair: tuple[Array, Array]) -> tuple[Array, None]:
+            first = self.push(design, pair[0])
+            second = first if left is right else self.push(design, pair[1])
+            return total + (first[:, :, None] * second[:, None]).sum(axis=0), None
+
+        pairs = _grouped(left.T, rows * size**2), _grouped(right.T, rows * size**2)
+        return scan(add, np.zeros((size, size, rows), left.dtype), pairs)[0]
+
+    def _with_level(self, point: Array, by_predictor: Array, shift: Array, over: PyTree) -> Array:
+        slopes = by_predictor[..., 1:]
+        level = by_predictor[..., :1] + dot(slopes, shift)[..., None]
+        return self.layout.with_table(point, (join(level, slopes) / over).mT)
 
 
-def column_sums(block: Rows) -> tuple[Array, Array, Array]:
-    """What `Basis.fitted` needs from one block, and the block's weight."""
-    keep = block.weights != 0
-    origin = jnp.zeros(block.matrix.shape[1], block.y.dtype)
-    moments = block.matrix.centred(origin, keep).moments()
-    return moments, keep.sum(dtype=origin.dtype), block.weights.sum()
+def in_groups(fn: Callable[[Array], Array], directions: Array, numbers_each: int) -> Array:
+    """`fn` of a batch of directions, taken a few at a time so that memory stays bounded."""
+    _, parts = scan(lambda _, some: (None, fn(some)), None, _grouped(directions, numbers_each))
+    return parts.reshape(-1, *parts.shape[2:])[: len(directions)]
+
+
+def _grouped(directions: Array, numbers_each: int) -> Array:
+    """Equal groups, of which the last is filled up with zeros."""
+    groups = min(-(-len(directions) * numbers_each // _IMAGES), len(directions))
+    if spare := -len(directions) % groups:
+        directions = namespace(directions).pad(directions, ((0, spare), (0, 0)))
+    return directions.reshape(groups, -1, directions.shape[-1])
+
+
+def _row_products(matrices: Array, vectors: Array) -> Array:
+    """Each row's matrix times its vector, with the rows last."""
+    if namespace(matrices, vectors) is np:
+        return np.einsum("ijn,...jn->...in", matrices, vectors)
+    return (matrices * vectors[..., None, :, :]).sum(axis=-2)  # XLA fuses this

@@ -1,10 +1,8 @@
 """What follows from the solver that a user names."""
 
-from typing import Any
-
 import jax
-from jax import Array
 
+from ..backend.arrays import Array
 from ..status import Status
 from .descent import GradientDescent
 from .lbfgs import LBFGS
@@ -14,7 +12,7 @@ from .search import History, Rules, default_tolerance
 Solver = Newton | GradientDescent | LBFGS
 
 
-def check_solver(solver: Any) -> Solver:
+def check_solver(solver: object) -> Solver:
     """The solver to use, Newton if none is named."""
     if solver is None:
         return Newton()
@@ -34,7 +32,7 @@ def rules_for(solver: Newton | LBFGS | None, point: Array, free: Array) -> Rules
     )
 
 
-def trail_for(solver: Newton | LBFGS, point: Array) -> History | None:
+def history_for(solver: Newton | LBFGS, point: Array) -> History | None:
     """Room for the history, if one is wanted."""
     return History.blank(point, solver.max_iter) if solver.history else None
 
@@ -59,6 +57,11 @@ def complaint(status: Status, n_iter: int, solver: Solver | None) -> str | None:
         return (
             f"the solver diverged after {n_iter} iterations: the loss or its derivatives are not "
             "finite there; start from another point"
+        )
+    if status == Status.STALLED and isinstance(solver, Newton) and not solver.recover:
+        return (
+            f"the solver did not converge: it stalled after {n_iter} iterations. Leave out "
+            "recover=False, to handle dependent columns, separation and boundaries"
         )
     if status == Status.STALLED:
         return (

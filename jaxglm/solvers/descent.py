@@ -3,21 +3,25 @@
 import math
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from typing import Any
+from typing import NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import lax
 
-from ..backend.control import is_traced, pytree, select, static, when
+from ..backend.arrays import Array, PyTree, Scalar, namespace, to_numpy
+from ..backend.control import is_traced, pytree, scan, select, static, when
+from ..backend.masking import detached
+from ..backend.programs import compiled, is_data
 from ..backend.tracing import Traced, trace
-from ..matrices.rows import scramble
-from ..problem.objective import Sums
-from ..status import Status
+from ..problem.objective import Objective, Sums
+from ..status import Status, first_status
 from . import newton
+from .problem import Problem
 from .search import History, Rules, Solution
 from .settings import check_count
+from .shuffling import epoch_order
 
 # Rows are fetched this many at a time, since small batches would each wait on memory.
 _FETCH = 2048
@@ -39,12 +43,12 @@ class GradientDescent:
         history: Record the parameters and the loss after each epoch.
     """
 
-    rate: Any
+    rate: PyTree
     _: KW_ONLY
     batch_size: int | None = None
     epochs: int = 100
     shuffle: bool = True
-    key: Any = 0
+    key: PyTree = 0
     history: bool = False
 
     def __post_init__(self) -> None:
@@ -59,7 +63,7 @@ class GradientDescent:
                 f"rate must be a positive number, a schedule or an optax optimiser, not {rate!r}"
             )
 
-    def traced(self, params: Any) -> "Descent":
+    def traced(self, params: PyTree) -> "Descent":
         """The solver as a pytree, for parameters of this structure."""
         import optax
 
@@ -74,7 +78,7 @@ class GradientDescent:
             rates = rate.astype(dtype)[None] if is_traced(rate) else np.array([rate], dtype)
             optimiser = optax.sgd(lambda _: jnp.asarray(rates)[0])
 
-        def update(gradient: Any, state: Any, params: Any, value: Array) -> tuple[Any, Any]:
+        def update(gradient: PyTree, state: PyTree, params: PyTree, value: Array) -> PyTree:
             return optimiser.update(gradient, state, params, value=value, grad=gradient)
 
         value = jax.ShapeDtypeStruct((), jax.tree.leaves(params)[0].dtype)
@@ -103,138 +107,118 @@ class Descent:
     history: bool = static()
 
 
-@pytree
-class _State:
+class Packing(Protocol):
+    """Turns a point into the optimiser's pytree and back."""
+
+    def unravel(self, point: Array) -> PyTree: ...
+
+    def ravel(self, tree: PyTree) -> Array: ...
+
+
+class _State(NamedTuple):
     point: Array
-    optimiser: Any
+    optimiser: PyTree
     moved: Array  # whether any batch of this epoch had a gradient
 
 
-def descend(
-    solver: Descent,
-    problem: Any,
-    layout: Any,
-    rules: Rules,
-    point: Array,
-    until_still: bool = False,
-) -> Solution:
-    """Run the epochs. `layout` turns a point into the optimiser's pytree and back.
+@pytree
+class Stepper:
+    """What each step of a descent needs.
 
-    With `until_still` an epoch in which no batch has a gradient is convergence, as for the
-    perceptron. Otherwise only a Newton step can confirm it.
+    With `until_still`, an epoch in which no batch has a gradient is convergence, as for the
+    perceptron.
     """
-    start = problem.sums(point)
-    solution = _epochs(solver, problem, layout, rules, point, start.value, until_still)
-    if until_still:
-        return solution
-    problem, rules, start, point = _detached((problem, rules, start, solution.point))
-    status, is_near = _verdict(rules, start, problem.sums(point))
 
-    def confirmed(status: Array) -> Array:
-        sound = newton.confirms(problem, rules, point, start.value)
-        return jnp.where(sound, jnp.int32(Status.CONVERGED), status)
+    solver: Descent
+    packing: Packing
+    free: Array
+    until_still: bool = static(default=False)
 
-    return replace(solution, status=when(rules.has_hessian and is_near, confirmed, status))
-
-
-def _detached(tree: Any) -> Any:
-    return lax.stop_gradient(tree) if is_traced(tree) else tree
-
-
-@partial(jax.jit, static_argnames="until_still")
-def _epochs(
-    solver: Descent,
-    problem: Any,
-    layout: Any,
-    rules: Rules,
-    point: Array,
-    start_value: Array,
-    until_still: bool,
-) -> Solution:
-    def take_step(state: _State, batch: Any) -> _State:
-        value, gradient, _ = batch.sums(state.point)
-        gradient = jnp.where(rules.free, gradient, 0)
-        changes, optimiser = solver.update(
-            layout.unravel(gradient), state.optimiser, layout.unravel(state.point), value
+    def step(self, state: _State, sums: Sums) -> _State:
+        gradient, unravel = jnp.where(self.free, sums.gradient, 0), self.packing.unravel
+        changes, optimiser = self.solver.update(
+            unravel(gradient), state.optimiser, unravel(state.point), sums.value
         )
-        moved = state.moved | gradient.any() if until_still else state.moved
-        return _State(state.point + layout.ravel(changes), optimiser, moved)
+        moved = state.moved | gradient.any() if self.until_still else state.moved
+        return _State(state.point + self.packing.ravel(changes), optimiser, moved)
+
+
+def descend(stepper: Stepper, problem: Problem, point: Array) -> Solution:
+    """Run the epochs. Only a stepper that runs `until_still` can converge."""
+    run = compiled(_epochs) if is_data(problem) else _epochs
+    return to_numpy(run(stepper, problem, point))
+
+
+def judged(
+    problem: Problem, rules: Rules, start: Array, solution: Solution, has_hessian: bool
+) -> Solution:
+    """The end of a descent from `start`. It has converged only if a Newton step confirms that."""
+    problem, rules, start, point = detached((problem, rules, start, solution.point))
+    first, last = problem.sums(start), problem.sums(point)
+    xp = namespace(last.value)
+    before, after = (abs(xp.where(rules.free, s.gradient, 0)).max() for s in (first, last))
+    # Noise alone can leave the loss a little higher than it began.
+    grew = (last.value > first.value + abs(first.value)) & ~(after < before)
+    diverged = grew | ~xp.isfinite(last.value + after)
+    is_near = ~diverged & (after <= xp.maximum(rules.tol**0.5 * before, rules.tol))
+    sound = has_hessian and when(
+        is_near, lambda _: newton.confirms(problem, rules, point, first.value), is_near
+    )
+    cases = (sound, Status.CONVERGED), (diverged, Status.DIVERGED)
+    return solution._replace(status=first_status(*cases, otherwise=Status.MAX_ITER))
+
+
+def _epochs(stepper: Stepper, problem: PyTree, point: Array) -> Solution:
+    """One compiled loop, or for rows that stay on the host a loop in Python."""
+    solver = stepper.solver
 
     def sweep(state: _State, key: Array) -> _State:
-        state = replace(state, moved=jnp.asarray(not until_still))
+        state = state._replace(moved=np.bool_(not stepper.until_still))
         if solver.batch_size is None or solver.batch_size >= len(problem.rows):
-            return take_step(state, problem)
-        order = _order(problem.rows, key if solver.shuffle else None)
-        return _batches(take_step, problem, state, order, solver.batch_size)
+            return to_numpy(compiled(Stepper.step)(stepper, state, problem.sums(state.point)))
+        rows, loss = problem
+        count = len(rows) if rows.weights is None else (rows.weights != 0).sum()
+        order = to_numpy(epoch_order(len(rows), rows.weights, key if solver.shuffle else None))
+        for part, positions in rows.portions(order, solver.batch_size):
+            # The next portion is gathered while this one runs, but none beyond that.
+            part, state = Objective(part, loss), jax.block_until_ready(state)
+            state = _in_batches(stepper, part, state, positions, loss.total_weight / count)
+        return to_numpy(state)
 
-    def epoch(state: _State, key: Array) -> tuple[_State, Any]:
+    def epoch(state: _State, key: Array) -> tuple[_State, PyTree]:
         going = state.moved
-        state = when(going if until_still else True, partial(sweep, key=key), state)
-        record = History(state.point, problem.sums(state.point).value) if solver.history else None
-        return state, (going, record)
+        state = when(going if stepper.until_still else True, partial(sweep, key=key), state)
+        return state, (going, record(state.point))
 
-    state = _State(point, solver.init(layout.unravel(point)), jnp.asarray(True))
-    state, (ran, history) = lax.scan(epoch, state, jax.random.split(solver.key, solver.epochs))
-    if history is not None:
-        history = jax.tree.map(
-            lambda first, rest: jnp.concatenate([first[None], rest]),
-            History(point, start_value),
-            history,
-        )
-    status = jnp.where(state.moved, Status.MAX_ITER, Status.CONVERGED)
-    status = jnp.where(jnp.isfinite(state.point).all(), status, Status.DIVERGED)
-    return Solution(state.point, status.astype(jnp.int32), ran.sum(dtype=jnp.int32), history)
+    def record(point: Array) -> History | None:
+        return History(point, problem.sums(point).value) if solver.history else None
 
-
-def permutation(key: Array, n: Any, size: int) -> Array:
-    """0 … n − 1 in a random order, then n … size − 1.
-
-    The order comes from a Feistel network, which is far faster than sorting random keys.
-    """
-    n, index = jnp.asarray(n, jnp.uint32), jnp.arange(size, dtype=jnp.uint32)
-    side = jnp.sqrt(n.astype(jnp.float32)).astype(jnp.uint32) + 2
-    salts = jax.random.bits(key, (8,), jnp.uint32)
-
-    def mix(order: Array, which: Array) -> Array:
-        left, right = jnp.divmod(order, side)
-        for salt in salts:
-            left, right = right, (left + (scramble(right ^ salt) >> 1)) % side
-        return jnp.where(which, left * side + right, order)
-
-    def outside(order: Array) -> Array:
-        return (order >= n) & (index < n)
-
-    # The network permutes a square, so an index past n is mixed again until it falls inside.
-    order = mix(index, index < n)
-    return lax.while_loop(lambda i: outside(i).any(), lambda i: mix(i, outside(i)), order).astype(
-        int
-    )
+    if not solver.epochs:
+        history = jax.tree.map(lambda leaf: leaf[None], record(point))
+        return Solution(point, np.int32(Status.MAX_ITER), np.int32(0), history)
+    state = _State(point, solver.init(stepper.packing.unravel(point)), np.True_)
+    state, (ran, history) = scan(epoch, state, jax.random.split(solver.key, solver.epochs))
+    xp = namespace(state.point)
+    history = jax.tree.map(lambda a, b: xp.concatenate([a[None], b]), record(point), history)
+    cases = (~xp.isfinite(state.point).all(), Status.DIVERGED), (state.moved, Status.MAX_ITER)
+    status = first_status(*cases, otherwise=Status.CONVERGED)
+    return Solution(state.point, status, ran.sum(dtype=np.int32), history)
 
 
-def _order(rows: Any, key: Array | None) -> Array:
-    """An epoch's order of rows. Those of weight zero come last, so they thin no batch."""
-    size = len(rows)
-    if rows.weights is None:
-        return jnp.arange(size) if key is None else permutation(key, size, size)
-    keep = rows.weights != 0
-    (kept,) = jnp.nonzero(keep, size=size, fill_value=jnp.argmin(keep))
-    return kept if key is None else kept[permutation(key, keep.sum(), size)]
+@compiled
+def _in_batches(
+    stepper: Stepper, problem: PyTree, state: _State, order: Array, mean_weight: Scalar
+) -> _State:
+    """A step for each batch of the rows in this order, as one loop over groups of batches."""
+    (rows, loss), size = problem, stepper.solver.batch_size or len(order)
 
-
-def _batches(take_step: Any, problem: Any, state: _State, order: Array, size: int) -> _State:
-    """One epoch, as one compiled loop over groups of batches."""
-    weights = problem.rows.weights
-    mean_weight = 1 if weights is None else problem.terms.total_weight / jnp.sum(weights != 0)
-
-    def one(state: _State, rows: Any) -> tuple[_State, None]:
-        if weights is None:
-            return take_step(state, problem.over(rows, len(rows))), None
-        count = jnp.sum(rows.weights != 0)
-        stepped = take_step(state, problem.over(rows, mean_weight * jnp.maximum(count, 1)))
-        return select(count > 0, stepped, state), None
+    def one(state: _State, batch: PyTree) -> tuple[_State, None]:
+        count = len(batch) if batch.weights is None else (batch.weights != 0).sum()
+        mean = Objective(batch, loss._replace(total_weight=mean_weight * jnp.maximum(count, 1)))
+        return select(count > 0, stepper.step(state, mean.sums(state.point)), state), None
 
     def through(state: _State, positions: Array) -> tuple[_State, None]:
-        batches = jax.vmap(lambda some: problem.rows.take(some).whole())(positions)
+        batches = replace(jax.vmap(rows.take)(positions), block_size=size)
         # A step on a row or two is shorter than a turn of XLA's loop.
         return lax.scan(one, state, batches, unroll=max(_UNROLLED_ROWS // size, 1))
 
@@ -246,14 +230,3 @@ def _batches(take_step: Any, problem: Any, state: _State, order: Array, size: in
         if rest.size:
             state, _ = through(state, rest)
     return state
-
-
-@jax.jit
-def _verdict(rules: Rules, start: Sums, end: Sums) -> tuple[Array, Array]:
-    """The status short of convergence, and whether the end is near enough to test for that."""
-    before, after = (jnp.abs(jnp.where(rules.free, s.gradient, 0)).max() for s in (start, end))
-    # Noise alone can leave the loss a little higher than it began.
-    grew = (end.value > start.value + jnp.abs(start.value)) & ~(after < before)
-    diverged = grew | ~jnp.isfinite(end.value + after)
-    status = jnp.where(diverged, Status.DIVERGED, Status.MAX_ITER).astype(jnp.int32)
-    return status, ~diverged & (after <= jnp.maximum(rules.tol**0.5 * before, rules.tol))

@@ -1,17 +1,18 @@
-"""L-BFGS: optax's two-loop recursion under the shared line search. It forms no Hessian."""
+"""L-BFGS under the shared line search. It forms no Hessian."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array
+import numpy as np
 
+from ..backend.arrays import Array, Flag, namespace, with_entries
 from ..backend.control import pytree, select, static
+from ..backend.linalg import dot, matvec, solve, vecmat
 from ..problem.objective import Sums
-from ..status import Status
+from ..status import Status, first_status
 from . import search
+from .problem import Problem
 from .search import History, Rules, Search
 from .settings import check_count, check_tolerance
 
@@ -43,68 +44,83 @@ class LBFGS:
         check_tolerance(self.tol)
 
 
+class _Pairs(NamedTuple):
+    """The last few steps s and changes of gradient y, in a ring."""
+
+    steps: Array
+    changes: Array
+    products: Array  # sᵢᵀyⱼ where pair i is no newer than pair j, and otherwise zero
+    count: Array  # of the pairs that were ever added
+
+    @classmethod
+    def empty(cls, room: int, like: Array) -> "_Pairs":
+        vectors = np.zeros((room, len(like)), like.dtype)
+        return cls(vectors, vectors, np.eye(room, dtype=like.dtype), np.int32(0))
+
+    def adding(self, step: Array, change: Array) -> "_Pairs":
+        slot = self.count % len(self.steps)
+        steps = with_entries(self.steps, slot, step)
+        products = with_entries(self.products, slot, 0)
+        products = with_entries(products, (slice(None), slot), matvec(steps, change))
+        return _Pairs(steps, with_entries(self.changes, slot, change), products, self.count + 1)
+
+    def times(self, gradient: Array, first_guess: Array) -> Array:
+        """The inverse Hessian times a vector: the two-loop recursion, as two triangular solves."""
+        steps, changes, products, _ = self
+        shares = solve(products, matvec(steps, gradient))
+        inner = first_guess * (gradient - vecmat(shares, changes))
+        rest = products.diagonal() * shares - matvec(changes, inner)
+        return inner + vecmat(solve(products.T, rest), steps)
+
+
 class _Memory(NamedTuple):
-    pairs: Any
+    pairs: _Pairs
     flattest: Array  # the largest inverse curvature met along any step, in scaled coordinates
     quiet: Array  # how many steps in a row have been within tolerance
 
 
 @pytree
-class Limited:
+class LimitedMemory:
     """L-BFGS in coordinates divided by `scale`, which should be about diag(H)^−½."""
 
     rules: Rules
     scale: Array
-    pairs: int = static()
+    room: int = static()  # for pairs
 
-    @jax.jit
     def start(self, point: Array, history: History | None) -> Search:
-        memory = _Memory(self._recursion().init(point), jnp.zeros((), point.dtype), jnp.int32(0))
+        memory = _Memory(_Pairs.empty(self.room, point), np.zeros((), point.dtype), np.int32(0))
         return search.begin(point, memory, history)
 
-    def accepts(self, state: Search, sums: Sums) -> Array:
+    def accepts(self, state: Search, sums: Sums) -> Flag:
         return search.falls_enough(state, sums)
 
     def turn(self, before: Search, state: Search, sums: Sums) -> Search:
-        recursion, (pairs, flattest, quiet) = self._recursion(), state.memory
-        step, change = state.point - before.point, state.gradient - before.gradient
-        bend = step @ change
-        # Without positive curvature the pairs could point uphill, so they are forgotten.
-        pairs = select(bend > 0, pairs, recursion.init(step))
-        scaled, pairs = recursion.update(
-            state.gradient * self.scale, pairs, state.point / self.scale
-        )
-        stride = jnp.linalg.norm(step / self.scale) / jnp.linalg.norm(scaled)
-        boost = jnp.where((bend > 0) | ~(stride > 0) | jnp.isinf(stride), 1, 2 * stride)
-        direction = jnp.where(state.gradient.any(), -boost * scaled * self.scale, 0)
-        variance = jnp.where(bend > 0, step @ step / bend, 0)
-        flattest = jnp.maximum(
-            flattest, jnp.where(bend > 0, jnp.sum((step / self.scale) ** 2) / bend, 0)
-        )
-        aim = partial(search.aim, self.rules, replace(state, least_variance=variance))
+        xp, (pairs, flattest, quiet) = namespace(sums.value), state.memory
+        step, gradient = state.point - before.point, state.gradient * self.scale
+        scaled, change = step / self.scale, gradient - before.gradient * self.scale
+        bend, steepness = dot(scaled, change), xp.sqrt(dot(gradient, gradient))
+        curved, stride = bend > 0, xp.sqrt(dot(scaled, scaled))
+        # Without positive curvature the pairs could point uphill, so they are forgotten, and the
+        # next step is twice the last.
+        pairs = select(curved, pairs.adding(scaled, change), _Pairs.empty(self.room, step))
+        plain = xp.where(stride > 0, 2 * stride, xp.minimum(steepness, 1)) / steepness
+        direction = pairs.times(gradient, xp.where(curved, bend / dot(change, change), plain))
+        direction = xp.where(steepness > 0, -direction * self.scale, 0)
+        variance = xp.where(curved, dot(step, step) / bend, 0)
+        flattest = xp.maximum(flattest, xp.where(curved, stride**2 / bend, 0))
+        aim = partial(search.aim, self.rules, state._replace(least_variance=variance))
         # The pairs forget flat directions, so the gradient must be small even for the flattest.
-        slope = state.gradient @ direction
-        doubt = aim(-_CAUTION * flattest * self.scale**2 * state.gradient, variance, slope).size
-        state = aim(direction, variance)
-        quiet = jnp.where(state.size <= self.rules.tol, quiet + 1, 0)
-        sure = (quiet > 0) & (bend > 0) & (doubt <= self.rules.tol)
-        state = replace(state, memory=_Memory(pairs, flattest, quiet))
-        return search.settle(
-            self.rules, state, sure | (quiet >= _QUIET_STEPS) | ~state.gradient.any()
-        )
+        slope = dot(state.gradient, direction)
+        doubt = aim(-_CAUTION * flattest * self.scale * gradient, variance, slope).size
+        state = aim(direction, variance, slope)
+        quiet = xp.where(state.size <= self.rules.tol, quiet + 1, 0)
+        sure = (quiet > 0) & curved & (doubt <= self.rules.tol)
+        state = state._replace(memory=_Memory(pairs, flattest, quiet))
+        return search.settle(self.rules, state, sure | (quiet >= _QUIET_STEPS) | (steepness == 0))
 
-    def advance(self, problem: Any, state: Search) -> Search:
-        return _step(self, state, problem.sums(state.trial))
-
-    def _recursion(self) -> Any:
-        import optax
-
-        return optax.scale_by_lbfgs(self.pairs)
-
-
-@jax.jit
-def _step(method: Limited, state: Search, sums: Sums) -> Search:
-    state = search.step(method, state, sums)
-    # A step within tolerance that cannot be taken has met rounding.
-    rounding = (state.status == Status.STALLED) & (state.memory.quiet > 0) & ~state.blocked
-    return replace(state, status=jnp.where(rounding, jnp.int32(Status.CONVERGED), state.status))
+    def advance(self, problem: Problem, state: Search) -> Search:
+        state = search.step(self, state, problem.sums(state.trial))
+        # A step within tolerance that cannot be taken has met rounding.
+        rounding = (state.status == Status.STALLED) & (state.memory.quiet > 0) & ~state.blocked
+        status = first_status((rounding, Status.CONVERGED), otherwise=state.status)
+        return state._replace(status=status)

@@ -3,165 +3,154 @@
 The method adds the penalty itself, so what it knows of the loss carries over to another α.
 """
 
-from dataclasses import replace
-from functools import partial
-from typing import Any
+from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array, lax
+import numpy as np
 
-from ..backend.control import pytree, static, when
-from ..backend.linalg import epsilon, times
+from ..backend.arrays import Array, Flag, Scalar, namespace
+from ..backend.control import loop, pytree, select, static, when
+from ..backend.linalg import cholesky, dot, matvec
+from ..backend.tolerances import LEAST_CURVATURE, LEAST_RIDGE, epsilon
 from ..problem.objective import Sums
 from . import search
-from .quadratic import Quadratic, cholesky, least_point
+from .problem import TwiceDifferentiable
+from .quadratic import Quadratic, least_point
 from .search import History, Rules, Search
 
+# An old Hessian serves while each step shrinks to this share of the last.
+_PATIENCE = 0.25
 
-@pytree
-class Memory:
-    """What a proximal search knows."""
 
+class _Memory(NamedTuple):
     point: Array  # the last one accepted
     loss: Sums  # there, without the penalty
     quadratic: Quadratic  # about the Hessian, with the L2 term
     l2: Array  # as it stands in the quadratic
     unit: Array  # a positive scale for each coordinate's curvature
-    stale: Array
-    aimed: Array  # false between accepting a point and choosing a direction there
-
-    @classmethod
-    def unknown(cls, point: Array, uses_lapack: bool) -> "Memory":
-        zero, yes = jnp.zeros_like(point), jnp.asarray(True)
-        quadratic = Quadratic.identity(point, uses_lapack)
-        return cls(point, Sums(zero.sum(), zero), quadratic, zero, zero + 1, yes, yes)
+    stale: Flag
+    aimed: Flag  # false between accepting a point and choosing a direction there
 
 
 @pytree
 class Proximal:
-    """An old Hessian serves while each step shrinks to `patience` of the last.
-
-    With `secant`, it gets BFGS updates, each of which costs a new Cholesky factor.
-    """
+    """With `secant`, an old Hessian gets BFGS updates, each of which costs a new Cholesky factor."""
 
     rules: Rules
     l1: Array
     l2: Array
-    patience: Any
-    least_curvature: Any  # a scale to judge by, where the rows may have none left
-    secant: bool = static()
+    least_curvature: Scalar  # a scale to judge by, where the rows may have none left
+    secant: bool = static(default=True)
 
-    def penalty(self, point: Array) -> Array:
-        return self.l1 @ jnp.abs(point) + self.l2 @ point**2 / 2
+    def start(self, point: Array, history: History | None, n_iter: Array) -> Search:
+        """A search from `point`, with no Hessian yet."""
+        xp, zero = namespace(point), np.zeros(point.shape, point.dtype)
+        quadratic = Quadratic.of(xp.eye(len(point), dtype=point.dtype))
+        loss = Sums(zero.sum(), zero)
+        memory = _Memory(point, loss, quadratic, zero, zero + 1, np.True_, np.True_)
+        return search.begin(point, memory, history, n_iter)
 
-    def accepts(self, state: Search, sums: Sums) -> Array:
+    def resume(self, ended: Search, n_iter: Array) -> Search:
+        """Carry on a search under another penalty. Its first step needs no pass over the rows."""
+        memory = ended.memory
+        if (change := self.l2 - memory.l2).any():
+            quadratic = Quadratic.of(memory.quadratic.matrix + np.diag(change))
+            memory = memory._replace(quadratic=quadratic, l2=self.l2)
+        return self._step(search.begin(memory.point, memory, None, n_iter), memory.loss)
+
+    def accepts(self, state: Search, sums: Sums) -> Flag:
         return search.falls_enough(state, sums)
 
     def turn(self, before: Search, state: Search, sums: Sums) -> Search:
         point, memory = state.point, state.memory
-        loss = Sums(sums.value - self.penalty(point), sums.gradient - self.l2 * point)
+        loss = Sums(sums.value - self._penalty(point), sums.gradient - self.l2 * point)
         quadratic = memory.quadratic
         if self.secant:
-            change = state.gradient - before.gradient
-            quadratic = quadratic.about(_bfgs(quadratic.matrix, point - before.point, change))
+            quadratic = _bfgs(quadratic, point - before.point, state.gradient - before.gradient)
         stale = memory.stale | (before.length < 1)
-        memory = replace(memory, point=point, loss=loss, quadratic=quadratic, stale=stale)
-        return replace(state, memory=replace(memory, aimed=jnp.asarray(False)))
+        memory = memory._replace(point=point, loss=loss, quadratic=quadratic, stale=stale)
+        return state._replace(memory=memory._replace(aimed=np.False_))
 
-    def advance(self, problem: Any, state: Search) -> Search:
+    def advance(self, problem: TwiceDifferentiable, state: Search) -> Search:
         def direct(state: Search) -> Search:
-            state = when(
-                state.memory.stale, lambda s: _renewed(self, s, problem.hessian(s.point)), state
+            stale = state.memory.stale
+            return self._aim(
+                when(stale, lambda s: self._renewed(s, problem.hessian(s.point)), state)
             )
-            return _aim(self, state)
 
-        state = when(state.memory.aimed, lambda s: _step(self, s, problem.sums(s.trial)), state)
+        state = when(state.memory.aimed, lambda s: self._step(s, problem.sums(s.trial)), state)
         return when(~state.memory.aimed, direct, state)
 
+    def _penalty(self, point: Array) -> Array:
+        return dot(self.l1, abs(point)) + dot(self.l2, point**2) / 2
 
-@partial(jax.jit, static_argnums=3)
-def start(point: Array, history: History | None, n_iter: Any, uses_lapack: bool) -> Search:
-    """A search from `point`, with no Hessian yet."""
-    return search.begin(point, Memory.unknown(point, uses_lapack), history, n_iter)
+    def _step(self, state: Search, loss: Sums) -> Search:
+        point = state.trial
+        sums = Sums(loss.value + self._penalty(point), loss.gradient + self.l2 * point)
+        return search.step(self, state, sums)
 
+    def _renewed(self, state: Search, hessian: Array) -> Search:
+        """Take a new Hessian in, with the least of a few ridges that makes it positive definite."""
+        xp, free = namespace(hessian), self.rules.free
+        matrix = xp.where(free & free[:, None], hessian, 0) + xp.diag(self.l2)
+        largest = xp.maximum(abs(hessian.diagonal()).max(), self.least_curvature)
+        floor = xp.where(largest > 0, LEAST_CURVATURE(hessian) * largest, 1)
+        unit = xp.maximum(abs(matrix.diagonal()), floor)
+        # A loss may bend down along coordinates at zero, and that should not slow the others.
+        ridge = xp.where((state.point == 0) & (self.l1 > 0), 30 * unit, unit)
 
-@jax.jit
-def resume(method: Proximal, ended: Search, n_iter: Any) -> Search:
-    """Carry a search on under another penalty. Its first step needs no pass over the rows."""
-    memory = ended.memory
-    quadratic = memory.quadratic.about(memory.quadratic.matrix + jnp.diag(method.l2 - memory.l2))
-    memory = replace(memory, quadratic=quadratic, l2=method.l2)
-    return _step(method, search.begin(memory.point, memory, None, n_iter), memory.loss)
+        def fails(share: Array) -> Array:
+            factor = cholesky(matrix + xp.diag(share * ridge), xp.ones_like(free))
+            return ~xp.isfinite(factor.diagonal()).all() & (share < 1 / epsilon(share))
 
+        least = xp.asarray(LEAST_RIDGE(hessian), hessian.dtype)
+        share = loop(fails, lambda share: xp.minimum(share**0.5 / 3, 1) + 3 * share, least)
+        quadratic = Quadratic.of(matrix + xp.diag(2 * share * ridge))
+        return state._replace(
+            memory=state.memory._replace(quadratic=quadratic, l2=self.l2, unit=unit)
+        )
 
-@jax.jit
-def _step(method: Proximal, state: Search, loss: Sums) -> Search:
-    point = state.trial
-    sums = Sums(loss.value + method.penalty(point), loss.gradient + method.l2 * point)
-    return search.step(method, state, sums)
+    def _aim(self, state: Search) -> Search:
+        """Choose the direction, or ask for a new Hessian if the old one will not do."""
+        rules, memory, point, l1 = self.rules, state.memory, state.point, self.l1
+        xp, fresh = namespace(point), memory.stale  # a stale Hessian has just been replaced
+        target, quadratic, exact = least_point(
+            memory.quadratic, point, state.gradient, l1, rules.free
+        )
+        direction, signs = target - point, xp.sign(point)
+        # Written so that nothing cancels for a coordinate that keeps its sign.
+        slope = dot(state.gradient + l1 * signs, direction) + dot(l1, abs(target) - signs * target)
+        # Where the optimum is not unique, rounding alone would drive long steps.
+        done = self._is_only_rounding(state, direction, slope)
+        direction, slope = xp.where(done, 0, direction), xp.where(done, 0, slope)
+        state = search.aim(rules, state, direction, 1 / memory.unit.max(), slope)
+        broken = ~xp.isfinite(direction).all()
+        again = ~fresh & (broken | (state.size > _PATIENCE * state.last_size))
+        converged = done | exact & ~again & search.is_negligible(rules, state, fresh)
+        memory = memory._replace(quadratic=quadratic, stale=again, aimed=~again)
+        state = state._replace(memory=memory)
+        return select(again, state, search.settle(rules, state, converged, broken))
 
-
-@jax.jit
-def _renewed(method: Proximal, state: Search, hessian: Array) -> Search:
-    """Take a new Hessian in, with the least of a few ridges that makes it positive definite."""
-    free, eps = method.rules.free, epsilon(hessian)
-    matrix = jnp.where(free & free[:, None], hessian, 0) + jnp.diag(method.l2)
-    unit = jnp.abs(jnp.diagonal(matrix))
-    floor = eps**0.25 * jnp.maximum(jnp.abs(jnp.diagonal(hessian)).max(), method.least_curvature)
-    unit = jnp.maximum(unit, jnp.where(floor > 0, floor, 1))
-    # A loss may bend down along coordinates at zero, and that should not slow the others.
-    ridge = unit * jnp.where((state.point == 0) & (method.l1 > 0), 30, 1)
-
-    def fails(share: Array) -> Array:
-        factor = cholesky(matrix + jnp.diag(share * ridge))
-        return ~jnp.isfinite(jnp.diagonal(factor)).all() & (share < 1 / eps)
-
-    least = jnp.asarray(eps**0.8, hessian.dtype)
-    share = lax.while_loop(fails, lambda share: jnp.minimum(share**0.5 / 3, 1) + 3 * share, least)
-    quadratic = state.memory.quadratic.about(matrix + jnp.diag(2 * share * ridge))
-    memory = replace(state.memory, quadratic=quadratic, l2=method.l2, unit=unit)
-    return replace(state, memory=memory)
-
-
-@jax.jit
-def _aim(method: Proximal, state: Search) -> Search:
-    """Choose the direction, or ask for a new Hessian if the old one will not do."""
-    rules, memory, point, l1 = method.rules, state.memory, state.point, method.l1
-    fresh = memory.stale  # a stale Hessian has just been replaced
-    target, quadratic, exact = least_point(memory.quadratic, point, state.gradient, l1, rules.free)
-    direction, signs = target - point, jnp.sign(point)
-    # Written so that nothing cancels for a coordinate that keeps its sign.
-    slope = (state.gradient + l1 * signs) @ direction + l1 @ (jnp.abs(target) - signs * target)
-    # Where the optimum is not unique, rounding alone would drive long steps.
-    done = _is_only_rounding(method, state, direction, slope)
-    direction, slope = jnp.where(done, 0, direction), jnp.where(done, 0, slope)
-    state = search.aim(rules, state, direction, 1 / memory.unit.max(), slope)
-    broken = ~jnp.isfinite(direction).all()
-    slow = broken | (state.size > method.patience * state.last_size)
-    again = slow & ~fresh
-    converged = done | exact & ~again & search.is_negligible(rules, state, fresh)
-    state = replace(state, memory=replace(memory, quadratic=quadratic, stale=again, aimed=~again))
-    return when(~again, lambda s: search.settle(rules, s, converged, broken), state)
+    def _is_only_rounding(self, state: Search, direction: Array, slope: Array) -> Array:
+        """Whether the optimality conditions hold as nearly as they can be computed."""
+        point, gradient, l1, unit = state.point, state.gradient, self.l1, state.memory.unit
+        xp, reach, eps = namespace(point), abs(point).max(), epsilon(point)
+        excess = xp.where(point == 0, abs(gradient) - l1, abs(gradient + l1 * xp.sign(point)))
+        # Nearly dependent columns make a point large and the slope between them small, but real.
+        # Along the step, rounding in the point only counts as far as the step moves η.
+        bend = abs(dot(direction, matvec(state.memory.quadratic.matrix, direction)))
+        of_point = reach * xp.sqrt(bend * unit.max())
+        of_sums = dot(abs(direction), l1 + xp.sqrt(unit * abs(state.value)))
+        is_real = -slope > eps * (of_point + of_sums)
+        return (excess <= 4 * eps * (l1 + unit * reach)).all() & ~is_real
 
 
-def _is_only_rounding(method: Proximal, state: Search, direction: Array, slope: Array) -> Array:
-    """Whether the optimality conditions hold as nearly as they can be computed."""
-    point, gradient, l1, unit = state.point, state.gradient, method.l1, state.memory.unit
-    reach, eps = jnp.abs(point).max(), epsilon(point)
-    excess = jnp.where(point == 0, jnp.abs(gradient) - l1, jnp.abs(gradient + l1 * jnp.sign(point)))
-    # Nearly dependent columns make a point large and the slope between them small, but real.
-    # Along the step, rounding in the point only counts as far as the step moves η.
-    bend = jnp.abs(direction @ times(state.memory.quadratic.matrix, direction))
-    of_point = reach * jnp.sqrt(bend * unit.max())
-    of_sums = jnp.abs(direction) @ (l1 + jnp.sqrt(unit * jnp.abs(state.value)))
-    is_real = -slope > eps * (of_point + of_sums)
-    return (excess <= 4 * eps * (l1 + unit * reach)).all() & ~is_real
-
-
-def _bfgs(matrix: Array, step: Array, change: Array) -> Array:
+def _bfgs(quadratic: Quadratic, step: Array, change: Array) -> Quadratic:
     """The BFGS update, unless the step was nothing or the curvature along it is far off."""
-    expected = matrix @ step
-    old, new = step @ expected, step @ change
-    update = jnp.outer(change, change) / new - jnp.outer(expected, expected) / old
-    return matrix + jnp.where((new > old / 5) & (new < old * 5), update, 0)
+    expected = matvec(quadratic.matrix, step)
+    old, new = dot(step, expected), dot(step, change)
+
+    def update(quadratic: Quadratic) -> Quadratic:
+        gain, loss = change[:, None] * change / new, expected[:, None] * expected / old
+        return Quadratic.of(quadratic.matrix + (gain - loss))
+
+    return when((new > old / 5) & (new < old * 5), update, quadratic)

@@ -90,7 +90,7 @@ def _values(model: Model, u: np.ndarray, y: np.ndarray) -> dict[str, np.ndarray]
     likelihood = model.traced(HOST)
 
     def row(u: jax.Array, y: jax.Array) -> dict[str, jax.Array]:
-        allowed = jnp.where(likelihood.allows(y), 1, np.nan)
+        allowed = jnp.where(likelihood.allows(y[..., None])[0], 1, np.nan)
         values = {"nll": likelihood.nll(u, y) * allowed}
         if likelihood.mean:
             values["mean"] = likelihood.mean(u)

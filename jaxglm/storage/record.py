@@ -12,7 +12,7 @@ from ..backend.precision import Precision
 from ..data.coding import Coding
 from ..data.frames import FrameEncoder
 from ..fitting.description import Description
-from ..fitting.driver import Estimate
+from ..fitting.estimate import Estimate
 from ..models.likelihood import Likelihood
 from ..models.model import Model
 from ..solvers.search import History
@@ -109,8 +109,7 @@ def _coding_from(record: dict[str, Any], context: Mapping[str, Any], trusted: bo
 def _check_shapes(
     description: Description, numbers: dict[str, Any], batch: tuple[int, ...]
 ) -> None:
-    model = description.model
-    size = (len(description.column_names) + 1) * model.predictors + len(model.starts)
+    size = description.layout.size
     shapes = dict.fromkeys(("finite", "direction", "aliased", "separated"), (*batch, size))
     if numbers["cov"] is not None:
         shapes["cov"] = (*batch, size, size)

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from jaxglm.matrices.categorical import Mixed
 from numpy.testing import assert_allclose, assert_array_equal
 from survey import FLAVOURS, dummies, survey
 
 import jaxglm as jg
 from jaxglm.data import frames
 from jaxglm.data.intake import take_in
-from jaxglm.matrices.categorical import Mixed
 
 DATA = survey()
 X, Y = DATA[["x", "g"]], DATA.y

@@ -10,11 +10,11 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
+from jaxglm.matrices.strided import in_place
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxglm as jg
 from jaxglm.data import batches as batching
-from jaxglm.matrices.strided import in_place
 
 VIEWS = {
     "whole": ("<f8", 0, lambda X: X),

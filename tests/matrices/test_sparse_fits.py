@@ -5,14 +5,14 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from jaxglm.matrices.categorical import Mixed
+from jaxglm.matrices.framing import in_frame
 from scipy.special import expit
 
 import jaxglm as jg
 from jaxglm.backend.precision import HOST
 from jaxglm.data.intake import Data
 from jaxglm.data.placing import place
-from jaxglm.matrices.categorical import Mixed
-from jaxglm.matrices.framing import in_frame
 from jaxglm.problem.scaling import Basis
 
 N = 250

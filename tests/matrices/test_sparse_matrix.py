@@ -4,9 +4,9 @@ import jax
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from jaxglm.matrices.categorical import Mixed
 
 from jaxglm.matrices import tiers
-from jaxglm.matrices.categorical import Mixed
 from jaxglm.matrices.sparse import from_scipy
 
 

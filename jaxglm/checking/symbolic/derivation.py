@@ -9,7 +9,6 @@ import numpy as np
 import sympy as sp
 
 from ...backend.precision import HOST
-from ...models import derived
 from ...models.likelihood import Likelihood
 from ..model_target import row_derivatives
 from . import printing
@@ -43,7 +42,7 @@ class Derivation:
         ]
         self.extra = form.name_extras(np.array(extras, object))
         self.variables = (*etas, *extras)
-        self._classes = form.classes or derived.structure_of(likelihood).classes
+        self._classes = form.classes or likelihood.structure.classes
         self._is_by_class = bool(form.classes or (self._classes and form.predictors > 1))
         self._shares: dict[Expr, Expr] = {}
         self._nll, self._score, self._curvature = self._differentiate()

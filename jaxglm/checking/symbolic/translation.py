@@ -38,7 +38,7 @@ class Translator:
 
     def __call__(self, fn: Traced, *arguments: Any) -> Expr:
         """The scalar result of `fn` on expressions."""
-        return self._run(fn.program.jaxpr, (), [*fn.constants, *arguments])[0].item()
+        return self._run(fn.program.jaxpr, (), [*fn.values, *arguments])[0].item()
 
     def _run(self, jaxpr: Any, constants: Sequence[Any], inputs: Sequence[Any]) -> list[np.ndarray]:
         return list(map(_symbolic, interpret(jaxpr, constants, inputs, self._apply)))

@@ -1,11 +1,10 @@
 """Folds for cross-validation. They differ only in their weights, so they share X and all code."""
 
 from dataclasses import replace
-from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 
+from ...backend.arrays import PyTree
 from ...data.intake import Data
 from ...matrices.rows import Rows
 
@@ -13,9 +12,9 @@ from ...matrices.rows import Rows
 _MOST_STRATA = 20
 
 
-def folds_for(cv: Any, seed: int, data: Data, rows: Rows) -> list[tuple[Rows, Rows]]:
+def folds_for(cv: PyTree, seed: int, data: Data, rows: Rows) -> list[tuple[Rows, Rows]]:
     """For each fold, the rows to fit and the rows held out."""
-    weights = np.ones(len(rows), rows.y.dtype) if rows.weights is None else np.asarray(rows.weights)
+    weights = np.asarray(rows.row_weights)
     counted = np.flatnonzero(weights)
     folds = np.full(len(rows), -1)
     cv = np.array(cv, object) if isinstance(cv, list | tuple) else cv  # it may be ragged
@@ -25,7 +24,7 @@ def folds_for(cv: Any, seed: int, data: Data, rows: Rows) -> list[tuple[Rows, Ro
         folds[counted] = _dealt(cv, seed, np.asarray(data.y)[counted])
 
     def only(kept: np.ndarray) -> Rows:
-        return replace(rows, weights=jnp.asarray(weights * kept))
+        return replace(rows, weights=weights * kept)
 
     return [(only(folds != fold), only(folds == fold)) for fold in range(folds.max() + 1)]
 
@@ -45,7 +44,7 @@ def _given(labels: np.ndarray, n: int, counted: np.ndarray) -> np.ndarray:
     return codes
 
 
-def _dealt(count: Any, seed: int, y: np.ndarray) -> np.ndarray:
+def _dealt(count: PyTree, seed: int, y: np.ndarray) -> np.ndarray:
     if not isinstance(count, int | np.integer) or not 2 <= count <= len(y):
         raise ValueError(
             f"cv must be a number of folds from 2 to {len(y)}, or a label for each row, "

@@ -1,41 +1,35 @@
 """Working sets: solve on the columns that seem to matter, then check all the others."""
 
 from dataclasses import replace
-from functools import partial
-from typing import Any
+from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array
+import numpy as np
 
-from ...backend.control import is_traced, loop, pytree
-from ...matrices.rows import Rows
-from ...matrices.subset import select_basis, select_columns
-from ...problem.objective import Objective, Terms
-from ...solvers import proximal, search
+from ...backend.arrays import Array, namespace, with_entries
+from ...backend.control import is_traced, loop
+from ...problem.objective import Objective
+from ...solvers import search
 from ...solvers.proximal import Proximal
 from ...solvers.quadratic import violates
 from ...solvers.search import Search, Solution
-from ...status import RUNNING, Status
+from ...status import RUNNING, Status, first_status
 
 # Up to this many coefficients, all columns are in the working set.
 _FEW = 256
-# Sizes are few, since each is compiled.
+# A set has room to grow, so that it and its Hessian serve for many values of α.
 _SIZES = (64, 256, 512, 768, 1024, 1536, 2048, 3072, 4096, 6144, 8000)
 _MOST_TRACED = 2048
 
 
-@pytree
-class Part:
+class Part(NamedTuple):
     """A working set, and how its last search ended."""
 
     objective: Objective
-    places: Any  # of its coordinates in a whole point, or None if it has them all
-    ended: Search | None
+    places: Array | None  # of its coordinates in a whole point, or None if it has them all
+    ended: Search | None = None
 
 
-@pytree
-class Progress:
+class Progress(NamedTuple):
     """A solution so far. Under another penalty it is a warm start."""
 
     solution: Solution
@@ -45,15 +39,14 @@ class Progress:
 
 def solve(method: Proximal, objective: Objective, progress: Progress) -> Progress:
     """Minimise over all columns. The objective has no penalty, since that is the method's."""
-    part, progress = progress.part, _restarted(replace(progress, part=None))
-    solution = progress.solution
-    if not isinstance(objective.rows, Rows) or len(solution.point) <= _FEW or solution.history:
-        part = part or Part(objective, None, None)
+    solution = progress.solution._replace(status=np.int32(RUNNING), n_iter=np.int32(0))
+    part, progress = progress.part, Progress(solution, progress.gradient)
+    if len(solution.point) <= _FEW or solution.history:
+        part = part or Part(_centred_once(objective), None)
         ended = _run(method, part, solution)
-        return Progress(ended.solution, progress.gradient, replace(part, ended=ended))
+        return Progress(ended.solution, progress.gradient, part._replace(ended=ended))
 
     def with_new_part(progress: Progress) -> Progress:
-        progress = replace(progress, part=None)
         return _round(method, objective, progress, _choose(method, objective, progress))
 
     if part is not None and not _wanting(method, progress, part.places):
@@ -63,102 +56,66 @@ def solve(method: Proximal, objective: Objective, progress: Progress) -> Progres
 
 def _choose(method: Proximal, objective: Objective, progress: Progress) -> Part:
     """The columns in use, and those nearest to being so."""
-    rows, terms = objective.rows, objective.terms
-    urges, used, wanted = _urges(method, terms, progress)
-    k = terms.basis.predictors
+    (rows, loss), point = objective, progress.solution.point
+    xp, k = namespace(point, progress.gradient), loss.scaling.layout.predictors
+    in_use = (point != 0) | (method.l1 == 0)
+    urges = xp.where(in_use, xp.inf, abs(progress.gradient) / method.l1)
+    urges = loss.scaling.layout.table(xp.where(method.rules.free, urges, -1))[1:].max(axis=1)
     if is_traced(urges):
         size = min(_MOST_TRACED // k, 4 * len(rows) + _FEW)
     else:
-        need = k * min(int(wanted) * 1.1, int(used) * 2 + 32)
+        used = np.isinf(urges).sum()
+        need = k * min((urges > 1).sum() * 1.1, used * 2 + 32)
         size = next((size for size in _SIZES if size >= need + k), _SIZES[-1]) // k
         if used >= size:
             raise ValueError(
                 f"penalty: over {_SIZES[-1]:,} coefficients would be in use, and their Hessian is "
                 "too large; raise alpha"
             )
-    columns, terms, places = _narrowed(terms, urges, min(size, rows.columns))
-    rows = rows if size >= rows.columns else select_columns(rows, columns)
-    return Part(Objective(rows, terms), places, None)
+    columns = xp.sort(xp.argsort(-urges, stable=True)[:size])
+    scaling, places = loss.scaling.select(columns)
+    rows = rows if size >= rows.columns else rows.select(columns)
+    return Part(_centred_once(Objective(rows, loss._replace(scaling=scaling))), places)
+
+
+def _centred_once(objective: Objective) -> Objective:
+    return objective._replace(rows=objective.rows.centred_once(objective.loss.scaling.centres))
 
 
 def _round(method: Proximal, objective: Objective, progress: Progress, part: Part) -> Progress:
-    narrow, start = _restricted(method, part.objective.terms, part.places, progress.solution)
-    ended = _run(narrow, part, start)
-    solution = _widened(ended.solution, part.places, progress.solution.point)
-    after = Progress(solution, objective.sums(solution.point).gradient)
-    progress = _judged(method, progress, after, part.places)
+    assert part.places is not None
+    before, places, xp = progress.solution, part.places, namespace(part.places)
+    free, l1, l2, start = (
+        xp.take(vector, places)
+        for vector in (method.rules.free, method.l1, method.l2, before.point)
+    )
+    rules = method.rules._replace(free=free, scaling=part.objective.loss.scaling)
+    narrow = replace(method, rules=rules, l1=l1, l2=l2, secant=len(places) <= 2 * _FEW)
+    ended = _run(narrow, part, before._replace(point=start))
+    point = with_entries(xp.zeros_like(before.point), places, ended.point)
+    after = Progress(ended.solution._replace(point=point), objective.sums(point).gradient)
+    # Go on if the working set has converged but another column is wanted. A round that takes no
+    # step counts as one, so that a set which cannot grow comes to an end.
+    more = (ended.status == Status.CONVERGED) & _wanting(method, after, places)
+    n_iter = xp.maximum(ended.n_iter, before.n_iter + more)
+    cases = (more & (n_iter < method.rules.max_iter), RUNNING), (more, Status.MAX_ITER)
+    solution = Solution(point, first_status(*cases, otherwise=ended.status), n_iter)
     # A compiled loop needs a state of one shape, and has no use for the part.
-    return progress if is_traced(progress) else replace(progress, part=replace(part, ended=ended))
+    return Progress(
+        solution, after.gradient, None if is_traced(point) else part._replace(ended=ended)
+    )
 
 
 def _run(method: Proximal, part: Part, solution: Solution) -> Search:
     """Search a working set, from where its last search ended or else from `solution`."""
-    rows = part.objective.rows
-    at_once = isinstance(rows, Rows) and not rows.threaded
     if part.ended is None:
-        # Whether a pass over the rows takes longer than a factor does without LAPACK.
-        is_tall = isinstance(rows, Rows) and len(solution.point) ** 2 < 6 * len(rows)
-        uses_lapack = at_once or not is_tall
-        state = proximal.start(solution.point, solution.history, solution.n_iter, uses_lapack)
+        state = method.start(solution.point, solution.history, solution.n_iter)
     else:
-        state = proximal.resume(method, part.ended, solution.n_iter)
-    return (_run_at_once if at_once else search.run)(method, part.objective, state)
+        state = method.resume(part.ended, solution.n_iter)
+    return search.run(method, part.objective, state)
 
 
-_run_at_once = jax.jit(search.run)
-
-
-@jax.jit
-def _restarted(progress: Progress) -> Progress:
-    solution = replace(progress.solution, status=jnp.int32(RUNNING), n_iter=jnp.int32(0))
-    return Progress(solution, progress.gradient)
-
-
-@jax.jit
-def _wanting(method: Proximal, progress: Progress, places: Array) -> Array:
+def _wanting(method: Proximal, progress: Progress, places: Array | None) -> Array:
     """Whether some coordinate outside the working set breaks the optimality conditions."""
     wrong = violates(progress.gradient, method.l1) | (progress.solution.point != 0)
-    return (wrong & method.rules.free).at[places].set(False).any()
-
-
-@jax.jit
-def _urges(method: Proximal, terms: Terms, progress: Progress) -> tuple[Array, Array, Array]:
-    """Each column's claim to a place, and how many are in use, and in use or wanted."""
-    in_use = (progress.solution.point != 0) | (method.l1 == 0)
-    urges = jnp.where(in_use, jnp.inf, jnp.abs(progress.gradient) / method.l1)
-    urges = terms.basis.split(jnp.where(method.rules.free, urges, -1))[0][1:].max(axis=1)
-    return urges, jnp.isinf(urges).sum(), (urges > 1).sum()
-
-
-@partial(jax.jit, static_argnums=2)
-def _narrowed(terms: Terms, urges: Array, size: int) -> tuple[Array, Terms, Array]:
-    columns = jnp.sort(jax.lax.top_k(urges, size)[1])
-    basis, places = select_basis(terms.basis, columns, terms.likelihood.form.extras)
-    return columns, replace(terms, basis=basis), places
-
-
-@jax.jit
-def _restricted(
-    method: Proximal, terms: Terms, places: Array, solution: Solution
-) -> tuple[Proximal, Solution]:
-    rules = replace(method.rules, free=method.rules.free[places], view=terms.basis)
-    narrow = replace(method, rules=rules, l1=method.l1[places], l2=method.l2[places])
-    start = replace(solution, point=solution.point[places])
-    return replace(narrow, secant=len(places) <= 2 * _FEW), start
-
-
-@jax.jit
-def _widened(solution: Solution, places: Array, like: Array) -> Solution:
-    return replace(solution, point=jnp.zeros_like(like).at[places].set(solution.point))
-
-
-@jax.jit
-def _judged(method: Proximal, before: Progress, progress: Progress, places: Array) -> Progress:
-    """Go on if the working set has converged but another column is wanted."""
-    solution = progress.solution
-    more = (solution.status == Status.CONVERGED) & _wanting(method, progress, places)
-    # A round that takes no step counts as one, so that a set which cannot grow comes to an end.
-    n_iter = jnp.maximum(solution.n_iter, before.solution.n_iter + more)
-    status = jnp.where(n_iter < method.rules.max_iter, RUNNING, Status.MAX_ITER)
-    status = jnp.where(more, status, solution.status).astype(jnp.int32)
-    return replace(progress, solution=replace(solution, status=status, n_iter=n_iter))
+    return with_entries(wrong & method.rules.free, places, False).any()

@@ -1,77 +1,78 @@
-"""Where the careful stages set out from: a sound start, and a frame that suits the columns."""
+"""Where recovery sets out from: a sound start, and a basis that suits the columns."""
 
-from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array
+import numpy as np
 
-from ...backend.control import pytree
-from ...backend.linalg import downhill_root, epsilon, moving
+from ...backend.arrays import Array, namespace, with_entries
+from ...backend.linalg import downhill_root, moving, solve
+from ...backend.tolerances import HALF_DIGITS, TRACE
 from ...problem.objective import Objective
 from ...solvers.choice import rules_for
+from ...solvers.lbfgs import LBFGS
+from ...solvers.newton import Newton
 from ...solvers.search import Rules, Solution
 from ...status import Status
-from ..specification import Attempt, Job, unpenalised
-from ..start import level_start, thorough_start
+from ..attempt import Attempt
+from ..specification import Specification
+from ..start import level_start, losses_at, sloped_guesses
 from .rank import Rank
 
 
-@pytree
-class Origin:
-    """A start, and the Hessian there as a root R and as R⁻¹."""
+class Origin(NamedTuple):
+    """A start, and the Hessian there as a root R of its inverse and as R⁻¹."""
 
     point: Array
     root: Array
     anchor: Array
 
 
-def set_out(job: Job, rows: Any, rank: Rank, attempt: Attempt) -> tuple[Attempt, Rules, Origin]:
-    """The attempt without its aliased columns, the rules for what is left, and the origin."""
-    objective = Objective(rows, attempt.terms)
-    attempt, rules, columns, frame = _restricted(job, rank, attempt)
-    level = level_start(job, rows, attempt.census, attempt.terms.basis)
-    start = thorough_start(objective, attempt.census, level, columns, rules.free)
-    return attempt, rules, _origin(start, frame, objective.hessian(start, frame))
+def set_out(
+    solver: Newton | LBFGS, spec: Specification, objective: Objective, rank: Rank, attempt: Attempt
+) -> tuple[Attempt, Rules, Origin, Array]:
+    """The attempt without its aliased columns, the rules for what is left, and the origin.
 
-
-@jax.jit
-def concluded(attempt: Attempt, solution: Solution, frame: Array) -> Attempt:
-    """The attempt, ended by a search from the origin."""
-    # Such a search diverges only where no start has a finite loss.
-    no_start = solution.status == Status.DIVERGED
-    status = jnp.where(no_start, jnp.int32(Status.INVALID_INPUT), solution.status)
-    solution, no = replace(solution, status=status), jnp.asarray(False)
-    return replace(attempt, solution=solution, frame=frame, troubled=no, delicate=~no)
-
-
-@jax.jit
-def _restricted(job: Job, rank: Rank, attempt: Attempt) -> tuple[Attempt, Rules, Array, Array]:
-    """The attempt without its aliased columns, its rules, and frames for columns and points."""
-    basis, point = attempt.terms.basis, attempt.solution.point
-    aliased = basis.spread(rank.aliased, jnp.zeros(job.likelihood.form.extras, bool))
+    Last comes the better of the origin and the attempt's own point.
+    """
+    layout, responses, xp = spec.layout, attempt.responses, namespace(rank.root)
+    aliased = layout.spread(rank.aliased, False)
     free = attempt.free & ~aliased
-    columns = rank.root.at[0].multiply(job.settings.intercept)
-    table = jnp.kron(
-        columns * attempt.census.count**0.5 + jnp.diag(~unpenalised(job, basis)),
-        jnp.eye(basis.predictors, dtype=point.dtype),
-    )
-    frame = jnp.eye(len(point), dtype=point.dtype).at[: len(table), : len(table)].set(table)
-    rules = replace(rules_for(job.settings.solver, point, free), view=basis)
-    return (
-        replace(attempt, free=free, aliased=aliased),
-        rules,
-        columns,
-        frame * free * free[:, None],
-    )
+    columns = rank.root if layout.intercept else with_entries(rank.root, 0, 0)
+    level = level_start(spec, objective.rows, responses)
+    guesses = sloped_guesses(objective, responses, columns, level)
+    points = xp.where(free, xp.concatenate([guesses, attempt.solution.point[None]]), 0)
+    losses = losses_at(objective, points)
+    start, best = points[losses[:-1].argmin()], points[losses.argmin()]
+    basis = _basis(spec, columns * responses.count.astype(columns.dtype) ** 0.5)
+    basis = xp.where(free & free[:, None], basis, 0)
+    origin = _origin(start, basis, objective.hessian(start, basis))
+    rules = rules_for(solver, start, free)._replace(scaling=attempt.scaling)
+    return attempt._replace(free=free, aliased=aliased), rules, origin, best
 
 
-@jax.jit
-def _origin(point: Array, frame: Array, hessian: Array) -> Origin:
-    free = moving(frame)
+def concluded(attempt: Attempt, solution: Solution, basis: Array) -> Attempt:
+    """The attempt, ended by a search from the origin."""
+    attempt = attempt._replace(
+        solution=solution, basis=basis, unfinished=np.False_, ill_conditioned=np.True_
+    )
+    # Such a search diverges only where no start has a finite loss.
+    return attempt.with_status((solution.status == Status.DIVERGED, Status.INVALID_INPUT))
+
+
+def _basis(spec: Specification, columns: Array) -> Array:
+    """A basis for points, from one for the unpenalised columns."""
+    xp, layout = namespace(columns), spec.layout
+    table = columns + xp.diag(~spec.unpenalised)
+    if layout.predictors > 1:
+        table = xp.kron(table, np.eye(layout.predictors, dtype=table.dtype))
+    return xp.pad(table, (0, layout.extras)) + np.diag(layout.is_extra) if layout.extras else table
+
+
+def _origin(point: Array, basis: Array, hessian: Array) -> Origin:
+    xp, free = namespace(hessian), moving(basis)
     # A direction with no curvature at the start gets a little, to be measured against.
-    floor = epsilon(point) ** 0.9 * jnp.abs(jnp.diagonal(hessian))
-    floor = jnp.where(floor > 0, floor, epsilon(point) ** 0.5 * jnp.abs(hessian).max())
-    root = frame @ downhill_root(hessian + jnp.diag(floor), free)[0]
-    return Origin(point, root, jnp.linalg.inv(root + jnp.diag(~free)) * free)
+    floor = TRACE(point) * abs(hessian.diagonal())
+    floor = xp.where(floor > 0, floor, HALF_DIGITS(point) * abs(hessian).max())
+    root = basis @ downhill_root(hessian + xp.diag(floor), free)[0]
+    anchor = solve(root + xp.diag(~free), np.eye(len(free), dtype=root.dtype))
+    return Origin(point, root, anchor * free)

@@ -2,25 +2,24 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array
+import numpy as np
 
-from ...backend.control import loop, pytree
-from ...backend.linalg import epsilon, moving, sweep
-from ...matrices.framing import in_frame
-from ...matrices.rows import Rows
-from ...problem.scaling import Basis
-from ..specification import Job, unpenalised
+from ...backend.arrays import Array, PyTree, join, namespace
+from ...backend.control import loop
+from ...backend.linalg import moving, sweep, vecmat
+from ...backend.tolerances import DEPENDENT, HALF_DIGITS
+from ...matrices.rows import Block, Source
+from ...problem.cancellation import in_basis
+from ...problem.scaling import Scaling
+from ..specification import Specification
 
 _MOST_PASSES = 6
 
 
-@pytree
-class Rank:
-    """A frame in which the unpenalised columns are orthonormal. An aliased one is left out."""
+class Rank(NamedTuple):
+    """A basis in which the unpenalised columns are orthonormal. An aliased one is left out."""
 
     root: Array
     candidates: Array
@@ -34,46 +33,42 @@ class Rank:
         return self.candidates & ~moving(self.root)
 
 
-def find_rank(job: Job, rows: Any, basis: Basis) -> Rank:
+def find_rank(spec: Specification, rows: Source, scaling: Scaling) -> Rank:
     """Sweep the Gram matrix from left to right, and sum again wherever a pivot is small.
 
     A small pivot of a Gram matrix is mostly rounding. The next pass measures what is left of
     that column on the rows themselves, and only that can show it to be nothing.
     """
-    basis = replace(basis, predictors=1)
-    rank = _first_sweep(job, basis, rows.total(_gram, basis, None))
-    return loop(
-        lambda rank: rank.unsure,
-        lambda rank: _sweep(rank, in_frame(rows, rank.root, partial(rows.total, _gram, basis))),
-        rank,
+    scaling = scaling._replace(layout=replace(scaling.layout, predictors=1, extras=0))
+    has_constant = spec.layout.intercept or spec.likelihood.form.absorbs_intercept
+    candidates = join(np.array([has_constant]), spec.unpenalised[1:])
+    gram = rows.total(_gram, scaling, None)
+    xp = namespace(gram)
+    shift = xp.pad(scaling.centres.values, (1, 0)) * scaling.scale
+    sizes, finite = xp.sqrt(gram.diagonal() + gram[0, 0] * shift**2), xp.isfinite(gram).all()
+    rank = Rank(
+        xp.diag(candidates.astype(gram.dtype)), candidates, sizes, finite, np.int32(0), finite
     )
 
+    def again(rank: Rank) -> Rank:
+        return _swept(rank, in_basis(rows, rank.root, partial(rows.total, _gram, scaling)))
 
-def _gram(block: Rows, basis: Basis, frame: Array | None) -> Array:
-    counts = (block.weights != 0).astype(block.y.dtype)
-    return basis.quadratic(basis.adopt(block), counts[None, None], frame)
-
-
-@jax.jit
-def _first_sweep(job: Job, basis: Basis, gram: Array) -> Rank:
-    has_constant = job.settings.intercept or job.likelihood.form.absorbs_intercept
-    candidates = unpenalised(job, basis).at[0].set(has_constant)
-    shift = jnp.pad(basis.center, (1, 0)) * basis.scale
-    sizes = jnp.sqrt(jnp.diagonal(gram) + gram[0, 0] * shift**2)
-    frame = jnp.diag(candidates.astype(gram.dtype))
-    rank = Rank(frame, candidates, sizes, jnp.asarray(True), jnp.int32(0), jnp.isfinite(gram).all())
-    return _sweep(rank, jnp.where(candidates & candidates[:, None], gram, 0))
+    first = _swept(rank, xp.where(candidates & candidates[:, None], gram, 0))
+    return loop(lambda rank: rank.unsure, again, first)
 
 
-@jax.jit
-def _sweep(rank: Rank, gram: Array) -> Rank:
-    eps, lengths = epsilon(gram), jnp.diagonal(gram)
-    # The rounding in the data itself, through the combination that each frame column is.
-    noise = (eps**0.8 * rank.sizes @ jnp.abs(rank.root)) ** 2
-    floor = jnp.maximum(noise, eps**0.5 * lengths)
+def _gram(block: Block, scaling: Scaling, basis: PyTree) -> Array:
+    counts = block.keep.astype(block.y.dtype)
+    return scaling.quadratic(scaling.design(block), counts[None, None], basis)
+
+
+def _swept(rank: Rank, gram: Array) -> Rank:
+    xp, lengths = namespace(gram), gram.diagonal()
+    # The rounding in the data itself, through the combination that each direction is.
+    noise = (DEPENDENT(gram) * vecmat(rank.sizes, abs(rank.root))) ** 2
+    floor = xp.maximum(noise, HALF_DIGITS(gram) * lengths)
     combinations, pivots = sweep(gram, floor)
-    last = rank.passes + 1 >= _MOST_PASSES
     sure = pivots > floor
-    kept = sure | (lengths > noise) & ~last
-    root = rank.root @ combinations * jnp.where(sure, pivots**-0.5, kept)
-    return replace(rank, root=root, unsure=(kept & ~sure).any(), passes=rank.passes + 1)
+    kept = sure | (lengths > noise) & (rank.passes + 1 < _MOST_PASSES)
+    root = rank.root @ combinations * xp.where(sure, pivots**-0.5, kept)
+    return rank._replace(root=root, unsure=(kept & ~sure).any(), passes=rank.passes + 1)

@@ -1,164 +1,144 @@
-"""The second attempt, for data that is not ordinary: dependent columns, separation and edges.
+"""Recovery from separation and from the edges of the domain.
 
 Newton's method runs in rounds. After each, the fit may set escaping directions aside, look
 deeper into flat ones, or raise or ease a barrier, and then it goes again.
 """
 
-from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array
+import numpy as np
 
-from ...backend.control import is_traced, loop, pytree, select, when
-from ...backend.linalg import epsilon
+from ...backend.arrays import Array, Flag, namespace
+from ...backend.control import loop, select, when
+from ...backend.tolerances import FLAT, UNSETTLED, epsilon
+from ...matrices.rows import Source
 from ...problem.objective import Barrier, Objective
-from ...problem.scaling import column_sums
 from ...solvers import newton, search
+from ...solvers.curvature import Curvature
+from ...solvers.lbfgs import LBFGS
+from ...solvers.newton import Newton
 from ...solvers.search import Rules, Search, Solution
 from ...status import Status
-from .. import firth
-from ..ordinary import WALL, first_attempt, is_default, is_safeguarded
-from ..specification import Attempt, Job
-from ..start import best_point
-from . import boundary as edges
+from ..attempt import Attempt
+from ..specification import Specification
+from . import boundary
 from .origin import Origin, concluded, set_out
-from .rank import Rank, find_rank
+from .rank import Rank
 from .separation import Escape, find_escape, has_faded, is_sound, limit_of
 
-# A direction is flat when its curvature has fallen to this power of the rounding unit.
-_FLAT = 0.72
+# A trial this short that still leaves the domain has met an edge.
+WALL = 1e-3
 
 
-@pytree
-class _Round:
+class _Round(NamedTuple):
     solution: Solution
     escape: Escape
-    flat: Array
-    barrier: Barrier
+    flat: Array  # the share of its first curvature at which a direction counts as flat
+    barrier: Barrier | None  # None where there are several predictors
     easings: Array  # left to do, or −1 before there is a barrier
-    again: Array
+    again: Flag
 
 
-def second_attempt(job: Job, rows: Any, attempt: Attempt) -> Attempt:
-    """Take over from a troubled first attempt."""
-    if not is_safeguarded(job):
-        return _invalid_unless(jnp.isfinite(rows.total(column_sums)[0]).all(), attempt)
-    rank = find_rank(job, rows, attempt.terms.basis)
-    attempt = _invalid_unless(rank.finite, attempt)
-    if job.settings.firth:
-        return when(attempt.troubled, partial(firth.firth_attempt, job, rows, rank), attempt)
-    if is_default(job) and not is_traced(rank) and attempt.troubled and rank.aliased.any():
-        # Often nothing else is wrong, and the first attempt is fast and compiled already.
-        attempt = first_attempt(job, rows, rank.aliased)
-    return when(attempt.troubled, partial(_in_rounds, job, rows, rank), attempt)
+def in_rounds(
+    solver: Newton | LBFGS, spec: Specification, rows: Source, rank: Rank, attempt: Attempt
+) -> Attempt:
+    """Take over from the attempt, if it is unfinished."""
+    loss = spec.loss(attempt.scaling, attempt.responses.weight)
+
+    def recover(attempt: Attempt) -> Attempt:
+        objective = Objective(rows.centred_once(attempt.scaling.centres), loss)
+        attempt, rules, origin, point = set_out(solver, spec, objective, rank, attempt)
+        state = _first_round(objective, origin, attempt.solution._replace(point=point))
+        state = loop(lambda state: state.again, partial(_go_round, objective, rules, origin), state)
+        return _judged(
+            objective, origin, state, concluded(attempt, state.solution, state.escape.basis)
+        )
+
+    return when(attempt.unfinished, recover, attempt)
 
 
-@jax.jit
-def _invalid_unless(finite: Array, attempt: Attempt) -> Attempt:
-    status = jnp.where(finite, attempt.solution.status, jnp.int32(Status.INVALID_INPUT))
-    solution = replace(attempt.solution, status=status)
-    return replace(attempt, solution=solution, troubled=attempt.troubled & finite)
-
-
-def _in_rounds(job: Job, rows: Any, rank: Rank, attempt: Attempt) -> Attempt:
-    attempt, rules, origin = set_out(job, rows, rank, attempt)
-    objective = Objective(rows, attempt.terms)
-    point = best_point(objective, jnp.stack([origin.point, attempt.solution.point * rules.free]))
-    state = _first_round(origin, replace(attempt.solution, point=point))
-    state = loop(lambda state: state.again, partial(_go_round, objective, rules, origin), state)
-
-    def set_limit(attempt: Attempt) -> Attempt:
-        walled = objective.with_terms(barrier=state.barrier)
-        limit, separation = limit_of(walled, origin, state.solution.point, state.escape)
-        return _limited(replace(attempt, limit=limit), separation)
+def _judged(objective: Objective, origin: Origin, state: _Round, attempt: Attempt) -> Attempt:
+    """Tell an interior optimum from one on an edge, or at infinity."""
+    point, ended = state.solution.point, state.solution.status == Status.CONVERGED
 
     def mark_edge(attempt: Attempt) -> Attempt:
-        held = edges.is_held(objective, state.solution.point, state.escape.frame)
-        return select(held, _limited(attempt, jnp.asarray(False)), attempt)
+        held = boundary.is_held(objective, point, state.escape.basis)
+        return attempt.with_status((held, Status.BOUNDARY))
 
-    attempt = concluded(attempt, state.solution, state.escape.frame)
-    ended = attempt.solution.status == Status.CONVERGED
-    attempt = when(ended & (state.easings >= 0), mark_edge, attempt)
+    def set_limit(attempt: Attempt) -> Attempt:
+        walled = objective.with_loss(barrier=state.barrier)
+        limit, separation = limit_of(walled, origin, point, state.escape)
+        cases = (separation, Status.SEPARATED), (True, Status.BOUNDARY)
+        return attempt._replace(limit=limit).with_status(*cases)
+
+    if state.barrier is not None:
+        attempt = when(ended & (state.easings >= 0), mark_edge, attempt)
     return when(ended & state.escape.lost.any(), set_limit, attempt)
 
 
+def _first_round(objective: Objective, origin: Origin, solution: Solution) -> _Round:
+    point = origin.point
+    zero = np.zeros(origin.root.shape, point.dtype)
+    barrier = boundary.no_barrier(point) if objective.loss.scaling.layout.predictors == 1 else None
+    flat = np.array(FLAT(point), point.dtype)
+    return _Round(
+        solution, Escape(zero, origin.root, zero[0]), flat, barrier, np.int32(-1), np.True_
+    )
+
+
 def _go_round(objective: Objective, rules: Rules, origin: Origin, state: _Round) -> _Round:
-    can_wall = objective.terms.basis.predictors == 1
-    method, begun = _begin_round(rules, origin, state, WALL * can_wall)
-    ended = search.run(method, objective.with_terms(barrier=state.barrier), begun)
-    state, suspect = _after_search(origin, state, ended)
+    ended = _search(objective.with_loss(barrier=state.barrier), rules, origin, state)
+    # The last step of a search is taken unseen, and beside an edge it could cross.
+    unseen = (state.easings >= 0) & (ended.status == Status.CONVERGED)
+    point = select(unseen, ended.point - ended.length * ended.direction, ended.point)
+    escape = state.escape._replace(basis=ended.memory.root)
+    state = state._replace(
+        solution=ended.solution._replace(point=point), escape=escape, again=np.False_
+    )
 
     def set_aside(state: _Round) -> _Round:
-        point = state.solution.point
         found, escape = find_escape(objective, origin, point, ended.direction, state.escape)
         # Further along, the rows that escape leave no trace in the other estimates.
         further = point + escape.direction
-        point = jnp.where(is_sound(objective, further), further, point)
-        solution = replace(state.solution, point=point)
-        return select(found, replace(state, solution=solution, escape=escape, again=found), state)
+        solution = state.solution._replace(
+            point=select(is_sound(objective, further), further, point)
+        )
+        return select(
+            found, state._replace(solution=solution, escape=escape, again=np.True_), state
+        )
 
     def raise_barrier(state: _Round) -> _Round:
-        fresh = _first_round(origin, replace(state.solution, point=origin.point))
-        barrier = edges.find_barrier(objective, origin.point)
-        return replace(fresh, barrier=barrier, easings=jnp.int32(edges.easings(origin.point)))
+        fresh = _first_round(objective, origin, state.solution._replace(point=origin.point))
+        barrier = boundary.find_barrier(objective, origin.point)
+        return fresh._replace(barrier=barrier, easings=np.int32(boundary.easings(point)))
 
+    unsettled = (ended.status != Status.CONVERGED) | (ended.size > UNSETTLED(point))
+    # After the last easing, the edge may prove to be only where the NLL overflows.
+    suspect = unsettled | has_faded(origin, escape.basis) | (state.easings == 0)
     state, walled = _next_round(when(suspect, set_aside, state), ended)
-    return when(walled, raise_barrier, state) if can_wall else state
+    return state if state.barrier is None else when(walled, raise_barrier, state)
 
 
-@jax.jit
-def _first_round(origin: Origin, solution: Solution) -> _Round:
-    point = origin.point
-    escape = Escape(jnp.zeros_like(origin.root), origin.root, jnp.zeros_like(point))
-    flat = jnp.asarray(epsilon(point) ** _FLAT, point.dtype)
-    return _Round(solution, escape, flat, edges.no_barrier(point), jnp.int32(-1), jnp.asarray(True))
+def _search(objective: Objective, rules: Rules, origin: Origin, state: _Round) -> Search:
+    point, _, n_iter, history = state.solution
+    if state.barrier is not None:
+        rules = rules._replace(wall=namespace(state.easings).where(state.easings < 0, WALL, 0))
+    curvature = Curvature.unknown(point, rules.free)._replace(root=state.escape.basis)
+    method = newton.Whitened(rules, origin.anchor, state.flat)
+    return search.run(method, objective, search.begin(point, curvature, history, n_iter))
 
 
-@jax.jit
-def _begin_round(
-    rules: Rules, origin: Origin, state: _Round, wall: float
-) -> tuple[newton.Careful, Search]:
-    point, history = state.solution.point, state.solution.history
-    memory = replace(newton.Curvature.unknown(rules.free, point.dtype), root=state.escape.frame)
-    rules = replace(rules, wall=jnp.where(state.easings < 0, wall, 0))
-    method = newton.Careful(rules, anchor=origin.anchor, flat=state.flat)
-    return method, search.begin(point, memory, history, state.solution.n_iter)
-
-
-@jax.jit
-def _after_search(origin: Origin, state: _Round, ended: Search) -> tuple[_Round, Array]:
-    """The round's result, and whether to suspect that some direction escapes."""
-    escape = state.escape._replace(frame=ended.memory.root)
-    # The last step of a search is taken unseen, and beside an edge it could cross.
-    point = jnp.where(state.easings >= 0, ended.trial - ended.direction * ended.length, ended.point)
-    solution = replace(ended.solution, point=point)
-    unsettled = (ended.status != Status.CONVERGED) | (ended.size > epsilon(point) ** 0.35)
-    suspect = unsettled | has_faded(origin, escape.frame)
-    suspect |= state.easings == 0  # the edge may be only where the NLL overflows
-    return replace(state, solution=solution, escape=escape, again=jnp.asarray(False)), suspect
-
-
-@jax.jit
 def _next_round(state: _Round, ended: Search) -> tuple[_Round, Array]:
     """Go again if there is more to try, and say whether an edge is in the way."""
     stalled = (ended.status == Status.STALLED) & ~state.again
     walled = stalled & ended.blocked & (state.easings < 0)
     deepen = stalled & ~walled & (state.flat > epsilon(state.flat))
     ease = (ended.status == Status.CONVERGED) & ~state.again & (state.easings > 0)
-    state = replace(
-        state,
-        flat=jnp.where(deepen, state.flat**2, state.flat),
-        barrier=select(ease, edges.eased(state.barrier), state.barrier),
+    state = state._replace(
+        flat=select(deepen, state.flat**2, state.flat),
+        barrier=state.barrier and select(ease, boundary.eased(state.barrier), state.barrier),
         easings=state.easings - ease,
         again=state.again | deepen | ease,
     )
     return state, walled
-
-
-@jax.jit
-def _limited(attempt: Attempt, separation: Array) -> Attempt:
-    status = jnp.where(separation, jnp.int32(Status.SEPARATED), jnp.int32(Status.BOUNDARY))
-    return replace(attempt, solution=replace(attempt.solution, status=status))
