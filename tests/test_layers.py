@@ -3,41 +3,54 @@
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
+from importlib.util import resolve_name
 from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "jaxglm"
 LAYERS = [
-    "control linalg masking meshes optional precision special status tracing warning",
+    "backend",
+    "special status",
     "models",
-    "design",
-    "objective penalties derivatives",
+    "matrices",
+    "data",
+    "problem",
     "solvers",
-    "inference",
-    "analysis output",
     "fitting",
-    "checking formula plot sklearn",
+    "inference",
+    "output storage",
+    "api",
+    "checking plot sklearn",
     "__init__",
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names.split()}
+MODULES = {
+    ".".join(path.relative_to(PACKAGE).with_suffix("").parts): path
+    for path in PACKAGE.rglob("*.py")
+}
 
 
-def imported(node, parts):
-    """The package's top-level names that this code imports when it runs."""
-    if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
-        return
-    if isinstance(node, ast.ImportFrom) and node.level == len(parts):
-        yield from [node.module.split(".")[0]] if node.module else (a.name for a in node.names)
-    for child in ast.iter_child_nodes(node):
-        yield from imported(child, parts)
+def imported(module):
+    """Every module of the package that this one imports, if only for a type or in a function."""
+    for node in ast.walk(ast.parse(MODULES[module].read_text())):
+        if isinstance(node, ast.ImportFrom) and node.level:
+            package = f"jaxglm.{module}".rpartition(".")[0]
+            source = resolve_name("." * node.level + (node.module or ""), package)
+            for name in (source, *(f"{source}.{alias.name}" for alias in node.names)):
+                name = name.removeprefix("jaxglm.")
+                yield from {name, f"{name}.__init__"} & MODULES.keys() - {module}
 
 
-def test_imports_go_one_way():
-    upward = []
-    for path in PACKAGE.rglob("*.py"):
-        parts = path.relative_to(PACKAGE).with_suffix("").parts
-        names = imported(ast.parse(path.read_text()), parts)
-        upward += [(parts, name) for name in names if DEPTH[name] > DEPTH[parts[0]]]
-    assert upward == []
+def test_each_layer_imports_only_those_before_it():
+    def depth(module):
+        return DEPTH[module.partition(".")[0]]
+
+    assert [(a, b) for a in MODULES for b in imported(a) if depth(b) > depth(a)] == []
+
+
+def test_no_modules_import_each_other():
+    graph = {module: {b for b in imported(module) if "__init__" not in b} for module in MODULES}
+    assert len([*TopologicalSorter(graph).static_order()]) == len(MODULES)
 
 
 def test_a_fit_needs_no_other_package():

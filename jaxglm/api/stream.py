@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from ..backend.arrays import PyTree
+from ..backend.control import is_traced
 from ..backend.precision import HOST
 from ..data.batches import Batches
 from ..data.intake import Data, first_not_finite
@@ -50,13 +51,11 @@ def fit_stream(
     from tqdm import tqdm
 
     model, options = as_model(model), Options(intercept, penalty, solver, init, cov, firth)
+    if is_traced(options.form_of(model).traced(HOST), options.numbers):
+        raise ValueError("fit_stream reads its rows on the host, so nothing in it can be traced")
     with tqdm(unit=" rows", unit_scale=True, leave=False, disable=not progress) as bar:
         source = Batches(batches, options.form_of(model), penalty is not None, bar)
         call = Call.of(model, source.no_rows(), options)
-        if call.precision.traced:
-            raise ValueError(
-                "fit_stream reads its rows on the host, so nothing in it can be traced"
-            )
         if isinstance(call.algorithm, DescentFit):
             raise ValueError(
                 "GradientDescent, which is also the solver of a loss that is no likelihood, "

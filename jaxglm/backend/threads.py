@@ -59,7 +59,7 @@ def blas_for(order: int) -> AbstractContextManager[None]:
 
 @contextmanager
 def _one_blas_thread() -> Iterator[None]:
-    """Hold BLAS to one thread. That is the whole process's setting, so the last to leave resets it."""
+    """This is the whole process's setting, so the last fit to leave restores it."""
     global _holders
     with _lock:
         if not _holders:

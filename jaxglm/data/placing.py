@@ -19,6 +19,9 @@ from ..matrices.traced_dense import TracedDense
 from ..matrices.traced_rows import TracedRows, traced_block_size
 from .intake import Data, DesignMatrix
 
+# Up to this many numbers, X is copied column by column, so that its layout cannot move a digit.
+_SMALL = 2**16
+
 
 def place(data: Data, precision: Precision, local_size: int) -> Rows:
     """The rows, for a model with so many local parameters. Call it inside the precision's scope."""
@@ -69,4 +72,7 @@ def _compact(cluster: Array | None, precision: Precision) -> Array | None:
 def _matrix(X: DesignMatrix, precision: Precision) -> Matrix:
     if isinstance(X, Sparse):
         return X
-    return TracedDense(precision.adopt(X)) if isinstance(X, jax.Array) else Dense(np.asarray(X))
+    if isinstance(X, jax.Array):
+        return TracedDense(precision.adopt(X))
+    is_copied = precision.on_host and X.size <= _SMALL
+    return Dense(np.asfortranarray(X, float) if is_copied else np.asarray(X))

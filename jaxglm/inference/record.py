@@ -75,8 +75,9 @@ class FitRecord(NamedEstimates):
         """The rows, or the error that says why they are gone."""
         if self.observations is None:
             raise ValueError(
-                f"{purpose} needs the fit's rows, which a fit does not keep if it was saved, pickled, "
-                "streamed, batched or passed through jit. Use the result of jg.fit or jg.glm itself"
+                f"{purpose} needs the fit's rows, which a fit does not keep if it was saved, "
+                "pickled, streamed, batched or passed through jit. Use the result of jg.fit or "
+                "jg.glm itself"
             )
         return self.observations
 

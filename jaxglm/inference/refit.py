@@ -24,7 +24,7 @@ _BENIGN_INFLATION = 100
 
 
 class Rebuilt(NamedTuple):
-    """A fit's rows and loss, its point in their scaling, and the coordinates that were estimated."""
+    """A fit's rows and loss, its point in their scaling, and the coordinates it estimated."""
 
     rows: Rows
     loss: Loss

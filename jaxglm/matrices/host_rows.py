@@ -4,6 +4,7 @@ import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
+from itertools import pairwise
 from typing import Self
 
 import jax
@@ -74,7 +75,7 @@ class HostRows(Rows):
         count = count if stride == 1 else max(count // stride, _FEWEST_RUNS)
         count = min(count + -count % cores(), n)  # so that the cores end together
         bounds = [at * n // count for at in range(count + 1)]
-        return [slice(a, a - (a - b) // stride) for a, b in zip(bounds, bounds[1:], strict=False)]
+        return [slice(a, a - (a - b) // stride) for a, b in pairwise(bounds)]
 
     def _block(self, span: slice) -> Block:
         size = span.stop - span.start

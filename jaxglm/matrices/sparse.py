@@ -25,7 +25,7 @@ _FULL = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Sparse:
-    """A `Matrix` that is the sum of a sparse part, and of dense columns where that part is empty."""
+    """A `Matrix` made of a sparse part, and of dense columns where that part is empty."""
 
     csr: "csr_array"
     dense: Dense

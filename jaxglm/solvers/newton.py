@@ -42,7 +42,7 @@ class Newton:
 
 @pytree
 class Damped:
-    """Newton's steps, shortened until the loss falls. A `wary` search stalls on a doubtful Hessian."""
+    """Newton's steps, shortened until the loss falls. If `wary`, a doubtful Hessian stalls it."""
 
     rules: Rules
     wary: bool = static(default=False)

@@ -33,7 +33,7 @@ class _Memory(NamedTuple):
 
 @pytree
 class Proximal:
-    """With `secant`, an old Hessian gets BFGS updates, each of which costs a new Cholesky factor."""
+    """With `secant`, an old Hessian gets BFGS updates, at the cost of a new factor for each."""
 
     rules: Rules
     l1: Array

@@ -68,7 +68,7 @@ class QuasiNewton:
         return when(_is_due(state), exactly, state)
 
     def _if_sound(self, state: Search, hessian: Array) -> Search:
-        """Use a rough Hessian only if it stands clear of its rounding, which also proves full rank."""
+        """Use a rough Hessian only if it stands clear of its rounding, which proves full rank."""
         memory, xp = state.memory, namespace(hessian)
         curvature = memory.curvature.renewed(hessian, self.rules.free, mend=False)
         sound = ~curvature.is_doubtful & (curvature.inflation < _ROUGH_INFLATION)

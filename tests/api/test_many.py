@@ -11,8 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxglm as jg
-from jaxglm.api import many
-from jaxglm.fitting.batched import chunks
+from jaxglm.fitting.batched import many
 
 N = 50
 RNG = np.random.default_rng(0)
@@ -23,7 +22,7 @@ Y = RNG.poisson(np.exp(1 + X[:, :1] * np.linspace(-1, 1, 7)))
 
 @pytest.fixture(autouse=True)
 def _small_chunks(monkeypatch):
-    monkeypatch.setattr(chunks, "_IN_VECTORS", 4 * 64)
+    monkeypatch.setattr(many, "_IN_VECTORS", 4 * N)
 
 
 def assert_as_alone(fits, model, X, Y, columns, **options):
@@ -60,8 +59,8 @@ def test_one_warning_counts_the_failures():
     assert_as_alone(fits, jg.poisson(), X, responses, [0, 1, 3, 4, 5, 6])
 
 
-def test_a_dependent_column_needs_no_careful_stage(monkeypatch):
-    monkeypatch.delattr(many, "_careful")
+def test_a_dependent_column_needs_no_fits_one_by_one(monkeypatch):
+    monkeypatch.delattr(many.Responses, "_alone")
     with pytest.warns(jg.FitWarning, match="dropped 'x1'"):
         fits = jg.fit_many(jg.poisson(), X[:, [0, 0]], Y)
     assert_as_alone(fits, jg.poisson(), X[:, [0, 0]], Y, [0, 6])

@@ -227,8 +227,8 @@ def test_a_bad_formula_says_why(formula, options, message):
 @pytest.mark.parametrize(
     ("terms", "kind"),
     [
-        ("x + g + poly(z, 2) + C(size) + x:z", "Mixed"),
-        ("g + grade - 1", "Mixed"),
+        ("x + g + poly(z, 2) + C(size) + x:z", "Sparse"),
+        ("g + grade - 1", "Sparse"),
         ("g:grade:C(size)", "Sparse"),
         ("C(g, contr.sum) + x", "ndarray"),
     ],

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from jaxglm.matrices.categorical import Mixed
 from numpy.testing import assert_allclose, assert_array_equal
 from survey import FLAVOURS, dummies, survey
 
 import jaxglm as jg
 from jaxglm.data import frames
 from jaxglm.data.intake import take_in
+from jaxglm.matrices.sparse import Sparse
 
 DATA = survey()
 X, Y = DATA[["x", "g"]], DATA.y
@@ -180,10 +180,10 @@ def test_a_frame_that_cannot_be_read_says_why(frame, message):
         jg.fit(LOGISTIC, frame, Y)
 
 
-def test_a_large_frame_keeps_its_codes(monkeypatch, plain):
+def test_a_large_frame_has_sparse_dummies(monkeypatch, plain):
     monkeypatch.setattr(frames, "SMALL", 0)
     own = jg.fit(LOGISTIC, X, Y)
-    assert isinstance(own.record.data.X, Mixed)
+    assert isinstance(own.observations.data.X, Sparse)
     assert_allclose([own.params, own.se], [plain.params, plain.se], rtol=1e-8)
     holed = X.assign(g=[None, *X.g[1:]])
     assert_allclose(own.predict(holed), [np.nan, *plain.predict(dummies(DATA))[1:]], rtol=1e-8)

@@ -7,14 +7,15 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
-import jax
 import numpy as np
 import pytest
-from jaxglm.matrices.strided import in_place
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxglm as jg
+from jaxglm.backend.precision import HOST
 from jaxglm.data import batches as batching
+from jaxglm.data.placing import rows_of
+from jaxglm.matrices.matrix import Centres
 
 VIEWS = {
     "whole": ("<f8", 0, lambda X: X),
@@ -29,21 +30,18 @@ VIEWS = {
 }
 
 
-@pytest.mark.skipif(jax.default_backend() != "cpu", reason="an accelerator has its own memory")
 @pytest.mark.parametrize("name", VIEWS)
 def test_any_view_of_a_mapped_file_is_read_in_place(name, tmp_path, rng):
     dtype, header, view = VIEWS[name]
-    values = rng.integers(0, 2 if dtype == "?" else 100, (40, 30)).astype(dtype)
+    values = rng.integers(0, 2 if dtype == "?" else 100, (700, 600)).astype(dtype)
     (tmp_path / "X").write_bytes(bytes(header) + values.tobytes())
     file = np.memmap(tmp_path / "X", dtype, "r", header, values.shape)
     X, rows = view(file), np.array([0, 7, len(view(file)) - 1])
-    with jax.enable_x64(True):
-        matrix = in_place(X)
-        memory = jax.tree.leaves(matrix)[0]
-        assert -64 < memory.unsafe_buffer_pointer() - file.ctypes.data < file.nbytes
-        assert_array_equal(jax.jit(lambda m: m.take(rows).values)(matrix), X[rows])
-        window = jax.jit(lambda m: m.window(5, 4).centred(np.zeros(X.shape[1]), np.ones(4, bool)))
-        assert_array_equal(window(matrix).matmul(np.eye(X.shape[1])).T, X[5:9])
+    matrix = rows_of(X, HOST, 1, np.zeros(len(X)), None).matrix
+    assert np.shares_memory(matrix.values, file)
+    assert_array_equal(matrix.take(rows).values, X[rows])
+    design = matrix.window(5, 4).design(Centres(np.zeros(X.shape[1]), False), np.ones(4, bool))
+    assert_array_equal(design.matmul(np.eye(X.shape[1] + 1)[1:]).T, X[5:9])
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the limit is Linux's")

@@ -7,6 +7,7 @@ import pickle
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -18,8 +19,9 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import jaxglm as jg
-from jaxglm.fitting.covariance import information_for, meat
-from jaxglm.inference.refit import problem_of, whitening
+from jaxglm.fitting.sandwich import cluster_meat, row_meat
+from jaxglm.inference.refit import rebuilt, whitening
+from jaxglm.problem.information import Information
 from jaxglm.problem.objective import Objective
 
 pytestmark = pytest.mark.usefixtures("quick_compiles")
@@ -74,20 +76,15 @@ def test_a_sparse_design_has_the_same_clusters_and_leverage(poisson):
 
 @pytest.mark.parametrize(("cov", "cluster"), [("HC3", None), ("HC0", GROUPS)])
 def test_the_meat_is_the_same_in_blocks_and_has_a_derivative(poisson, cov, cluster):
-    with poisson.record.precision.scope():
-        problem, information = (
-            problem_of(poisson),
-            information_for(cov, jg.poisson().form, poisson.kind),
-        )
-        root, _ = whitening(problem.objective, problem.point, problem.free, information)
-        rows = replace(
-            problem.objective.rows, cluster=None if cluster is None else np.pad(cluster, (0, 4))
-        )
+    with poisson.observations.precision.scope():
+        rows, loss, point, free = problem = rebuilt(poisson)
+        root, _ = whitening(problem.objective, point, free, Information.usual(loss.likelihood))
+        rows = replace(rows.on_device(), cluster=cluster)
+        meat = partial(row_meat, cov=cov) if cluster is None else cluster_meat
 
         @jax.jit
         def size(scale, rows):
-            objective = Objective(replace(rows, y=rows.y * scale), problem.objective.terms)
-            return meat(objective, problem.point, root, N, N - 4, cov, poisson.kind).sum()
+            return meat(Objective(replace(rows, y=rows.y * scale), loss), point, root).sum()
 
         value, slope = jax.value_and_grad(size)(1.0, replace(rows, block_size=24))
         assert_allclose(value, size(1.0, rows), rtol=1e-10)

@@ -5,15 +5,16 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from jaxglm.matrices.categorical import Mixed
-from jaxglm.matrices.framing import in_frame
 from scipy.special import expit
 
 import jaxglm as jg
 from jaxglm.backend.precision import HOST
 from jaxglm.data.intake import Data
 from jaxglm.data.placing import place
-from jaxglm.problem.scaling import Basis
+from jaxglm.matrices.sparse import Sparse
+from jaxglm.problem.cancellation import in_basis
+from jaxglm.problem.layout import Layout
+from jaxglm.problem.scaling import Scaling
 
 N = 250
 RNG = np.random.default_rng(0)
@@ -25,7 +26,9 @@ WEIGHTS = RNG.uniform(0.5, 2, N)
 
 
 def coded(numeric=NUMERIC, codes=CODES):
-    return Mixed(numeric, codes, [2, 8], [(0, 2), (3, 5)])
+    return Sparse.from_factors(
+        N, 9, {2: numeric[:, 0], 8: numeric[:, 1]}, {0: codes[:, 0], 3: codes[:, 1]}
+    )
 
 
 @pytest.fixture(params=["coded", "sparse"])
@@ -104,9 +107,8 @@ def test_a_matrix_of_zeros():
 def test_many_sorted_rows_go_through_blocks_and_a_sample():
     rng, n = np.random.default_rng(1), 600_000
     codes = np.sort(rng.integers(-1, 39, (n, 2), np.int32), axis=0)
-    codes[:, 1] = -1
     y = rng.poisson(np.exp(np.sin(codes[:, 0])))
-    fit = jg.fit(jg.poisson(), Mixed(np.empty((n, 0)), codes, [], [(0, 39), (39, 0)]), y)
+    fit = jg.fit(jg.poisson(), Sparse.from_factors(n, 39, {}, {0: codes[:, 0]}), y)
     totals = np.bincount(codes[:, 0] + 1, y)
     logs = np.log(totals / np.bincount(codes[:, 0] + 1))
     np.testing.assert_allclose(fit.params, np.r_[logs[0], logs[1:] - logs[0]], atol=1e-8)
@@ -134,21 +136,22 @@ def test_a_wide_ridge_with_a_few_full_rows_is_within_1e8():
     assert np.abs(step).max() < 1e-8 * np.abs(fit.params).max()
 
 
-def gram(block, basis, frame):
-    return basis.quadratic(basis.adopt(block), block.weights[None, None], frame)
+def gram(block, scaling, basis):
+    return scaling.quadratic(scaling.design(block), block.weights[None, None], basis)
 
 
-def test_a_frame_keeps_its_digits_where_columns_cancel():
+def test_a_basis_keeps_its_digits_where_columns_cancel():
     rng, n, levels = np.random.default_rng(3), 640, 40
-    codes = (np.arange(n, dtype=np.int32) % levels)[:, None] - 1
+    codes = np.arange(n, dtype=np.int32) % levels - 1
     # The numeric column is a function of the factor, but for a trace of noise.
     effects, noise = np.r_[0, rng.normal(size=levels - 1)], 1e-9 * rng.normal(size=n)
-    X = Mixed(effects[codes + 1] + noise[:, None], codes, [levels - 1], [(0, levels - 1)])
-    frame = np.eye(levels + 1)
-    frame[:, -1] = 1e9 * np.r_[-effects, 1]
+    X = Sparse.from_factors(n, levels, {levels - 1: effects[codes + 1] + noise}, {0: codes})
+    basis = np.eye(levels + 1)
+    basis[:, -1] = 1e9 * np.r_[-effects, 1]
     with HOST.scope():
-        rows, basis = place(Data(X, np.zeros(n)), HOST), Basis.plain(levels, 1, float)
-        product = np.array(in_frame(rows, jnp.asarray(frame), lambda f: rows.total(gram, basis, f)))
+        rows = place(Data(X, np.zeros(n)), HOST, 1)
+        scaling = Scaling.plain(Layout(levels, 1, 0, True), float)
+        product = in_basis(rows, basis, lambda basis: rows.total(gram, scaling, basis))
     images = np.c_[np.ones(n), X.toarray()[:, :-1], 1e9 * noise]
     np.testing.assert_allclose(product, images.T @ images, rtol=1e-6, atol=1e-4)
 

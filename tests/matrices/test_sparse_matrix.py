@@ -4,10 +4,12 @@ import jax
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from jaxglm.matrices.categorical import Mixed
 
-from jaxglm.matrices import tiers
-from jaxglm.matrices.sparse import from_scipy
+from jaxglm.matrices.dense import Dense
+from jaxglm.matrices.matrix import Centres
+from jaxglm.matrices.sparse import Sparse
+
+from_scipy = Sparse.from_scipy
 
 
 def with_lengths(lengths, columns, seed=0):
@@ -29,24 +31,34 @@ def coded():
     numeric, codes = rng.normal(size=(700, 2)), rng.integers(-1, [4, 1, 9], (700, 3), np.int32)
     a, b, c = (codes[:, [j]] == np.arange(width) for j, width in enumerate([4, 1, 9]))
     dense = np.c_[c, numeric[:, 1], a, numeric[:, 0], b]
-    return Mixed(numeric, codes, [14, 9], [(10, 4), (15, 1), (0, 9)]), dense
+    factors = dict(zip([10, 15, 0], codes.T, strict=True))
+    return Sparse.from_factors(700, 16, {9: numeric[:, 1], 14: numeric[:, 0]}, factors), dense
 
 
-@jax.jit
-def products(block, keep, coefs, vectors):
-    block = block.centred(0 * coefs[0], keep)
-    sums = block.matmul(coefs), block.rmatmul(vectors), block.gram(vectors[0])
-    return *sums, block.matmul(coefs[:1]), block.rmatmul(vectors[:1]), block.moments()[1:]
+def plain():
+    dense = coded()[1]
+    return Dense(dense), dense
 
 
-def assert_acts_as(block, dense):
+def products(matrix, centres, keep, coefs, vectors):
+    design = matrix.design(centres, keep)
+    one = design.matmul(coefs[:1]), design.rmatmul(vectors[:1]), design.gram(vectors[0])
+    many = design.matmul(coefs), design.rmatmul(vectors), design.gram(vectors)
+    return *one, *many, matrix.moments(keep)[1:]
+
+
+def assert_acts_as(matrix, dense, products):
     rng = np.random.default_rng(3)
-    keep = rng.random(len(dense)) < 0.9
-    X, coefs = dense * keep[:, None], rng.normal(size=(2, dense.shape[1]))
-    v = rng.normal(size=(2, len(dense)))
-    moments = [(X**2).sum(0), np.abs(X).sum(0)]
-    expected = coefs @ X.T, v @ X, X.T * v[0] @ X, coefs[:1] @ X.T, v[:1] @ X, moments
-    for got, right in zip(products(block, keep, coefs, v), expected, strict=True):
+    keep, centres = rng.random(len(dense)) < 0.9, np.where(dense.all(axis=0), 0.5, 0)
+    X, kept = np.c_[np.ones(len(dense)), dense - centres], dense[keep]
+    coefs, v = rng.normal(size=(7, X.shape[1])), rng.normal(size=(7, len(X))) * keep
+    results = [coefs @ X.T, v @ X, X.T * v[:, None] @ X]
+    moments = [(kept**2).sum(0), np.abs(kept).sum(0)]
+    expected = [results[0][:1], results[1][:1], results[2][0], *results, moments]
+    found = [*products(matrix, Centres(centres, False), keep, coefs, v)]
+    for at in (0, 3):  # the η of a row that is not kept may be anything
+        found[at], expected[at] = found[at][:, keep], expected[at][:, keep]
+    for got, right in zip(found, expected, strict=True):
         np.testing.assert_allclose(got, right, atol=1e-11)
 
 
@@ -56,40 +68,47 @@ def float64():
         yield
 
 
-@pytest.mark.parametrize("make", [uneven, coded])
-def test_windows_and_samples_act_as_dense_rows(make, monkeypatch):
-    monkeypatch.setattr(tiers, "_TRIFLE", 0)
-    monkeypatch.setattr(tiers, "least_block", lambda *_: 128)
-    X, dense = make()
-    matrix, dense = jax.device_put(X.placed(np.dtype(float), 768)), np.pad(dense, ((0, 68), (0, 0)))
-    window = jax.jit(lambda matrix, start: matrix.window(start, 128))
-    for start in (0, 173, 174, 299, 640):
-        assert_acts_as(window(matrix, start), dense[start : start + 128])
+@pytest.fixture(params=["host", "traced"])
+def route(request):
+    """What places a matrix, and what runs a function of one."""
+    if request.param == "host":
+        return (lambda X: X), (lambda fn: fn)
+    return (lambda X: X.on_device(float)), jax.jit
+
+
+@pytest.mark.parametrize("make", [uneven, coded, plain])
+def test_windows_and_samples_act_as_dense_rows(make, route):
+    (X, dense), (placed, run) = make(), route
+    window, multiply = run(lambda matrix, start: matrix.window(start, 128)), run(products)
+    for start in (0, 173, 174, 299, 572):
+        assert_acts_as(window(placed(X), start), dense[start : start + 128], multiply)
     rows = np.r_[699, 301, np.random.default_rng(4).permutation(300)]
-    sample = jax.jit(lambda matrix: matrix.take(rows))(matrix)
+    sample = run(lambda matrix: matrix.take(rows))(placed(X))
     for start in (0, 174):
-        assert_acts_as(window(sample, start), dense[rows][start : start + 128])
+        assert_acts_as(window(sample, start), dense[rows][start : start + 128], multiply)
 
 
-@pytest.mark.parametrize("make", [uneven, coded])
-def test_picking_rows_and_columns(make):
-    X, dense = make()
-    mask = np.arange(700) % 3 > 0
+@pytest.mark.parametrize("make", [uneven, coded, plain])
+def test_picking_rows_and_columns(make, route):
+    (X, dense), (placed, run) = make(), route
+
+    @run
+    def read(matrix, rows, columns):
+        centres = Centres(np.zeros(len(columns)), False)
+        design = matrix.take(rows).select(columns).design(centres, np.ones(len(rows), bool))
+        return design.matmul(np.eye(len(columns) + 1)[1:]).T
+
     for rows, columns in [
-        (mask, slice(None)),
-        ([7, 7, 2], [3, 1, 1, 14, 9, 11, 13]),
-        (slice(9), [9]),
+        (np.flatnonzero(np.arange(700) % 3), np.arange(dense.shape[1])),
+        (np.array([7, 5, 2]), np.array([1, 3, 9, 11, 13, 14])),
+        (np.arange(9), np.array([9])),
     ]:
-        picked, right = X[rows][:, columns], dense[rows][:, columns]
-        assert picked.shape == X[rows, columns].shape == right.shape
-        matrix = picked.placed(np.dtype(float), len(right))
-        read = jax.jit(lambda m: m.window(0, m.shape[0]).matmul(jax.numpy.eye(m.shape[1])).T)
-        np.testing.assert_array_equal(read(matrix), right)
+        np.testing.assert_array_equal(read(placed(X), rows, columns), dense[rows][:, columns])
 
 
 @pytest.mark.parametrize("order", ["even", "one full row", "crowded", "sorted", "heavy tail"])
 def test_padding_follows_the_non_zeros(order):
-    rng, n, columns = np.random.default_rng(5), 400_000, 50_000
+    rng, n, columns = np.random.default_rng(5), 40_000, 5_000
     lengths = rng.poisson(10, n)
     if order == "one full row":
         lengths[1234] = columns
@@ -98,14 +117,13 @@ def test_padding_follows_the_non_zeros(order):
     elif order != "even":
         lengths = np.minimum(rng.pareto(1.2, n) * 5, columns).astype(int)
         lengths = np.sort(lengths) if order == "sorted" else lengths
-    layout = tiers.layout_for(lengths, columns)
-    block = min(layout.block, n)
-    stored = sum(layout.room(tier, block) * tier.width for tier in layout.tiers)
-    assert stored * -(-n // block) < 4 * lengths.sum()
-    assert len(layout.tiers) <= 10
-    for tier in layout.tiers:
-        running = np.r_[0, tier.holds(lengths).cumsum()]
-        assert (running[block:] - running[:-block]).max() <= layout.room(tier, block)
+    bounds = np.r_[0, lengths.cumsum()]
+    indices = np.arange(bounds[-1]) - bounds[:-1].repeat(lengths)
+    X = from_scipy(sp.csr_array((np.ones(bounds[-1]), indices, bounds), (n, columns)))
+    matrix, longest = X.on_device(float), np.sort(lengths + len(X.dense_at))[::-1]
+    assert len(matrix.values) < 1.25 * longest.sum()
+    for power, room in enumerate(matrix.room):
+        assert longest[: 2**power].sum() <= room < 1.25 * longest[: 2**power].sum()
 
 
 @pytest.mark.parametrize("dtype", [bool, np.int8, np.uint64, np.float32, np.longdouble])
@@ -114,8 +132,8 @@ def test_every_format_and_type(format, dtype):
     dense = np.array([[0, 0, 0, 0], [3, 0, 0, 1], [0, 0, 2, 7]]).astype(dtype)
     for kind in (sp.csr_array, sp.csr_matrix):
         X = from_scipy(kind(dense).asformat(format))
-        np.testing.assert_array_equal(X.csr.toarray(), dense)
-        assert X.placed(np.dtype(float), 64).values.flat.dtype == float
+        np.testing.assert_array_equal(X.toarray(), dense)
+        assert X.csr.dtype == float
 
 
 def test_duplicates_are_summed_in_a_copy():

@@ -39,10 +39,9 @@ WRITTEN = {
 def test_mean_and_information_follow_however_the_nll_is_written(name):
     nll, mean, information = WRITTEN[name]
     likelihood = jg.Model(nll).traced()
-    kind = derived.structure_of(likelihood)
 
     def both(u):
-        return derived.mean(likelihood, kind, u), derived.information(likelihood, kind, u)[0, 0]
+        return derived.mean(likelihood, u), derived.information(likelihood, u)[0, 0]
 
     with jax.enable_x64(True):
         got = jax.jit(jax.vmap(both))(ETA[:, None])
@@ -80,9 +79,7 @@ def test_the_textbook_cross_entropy_has_a_mean_where_it_rounds_to_nan():
 def test_a_declared_mean_does_not_enter_the_information():
     likelihood = jg.Model(WRITTEN["gamma deviance"][0], mean=lambda e: 7 * e).traced()
     with jax.enable_x64(True):
-        got = jax.jit(derived.information, static_argnums=1)(
-            likelihood, derived.structure_of(likelihood), np.ones(1)
-        )
+        got = jax.jit(derived.information)(likelihood, np.ones(1))
     np.testing.assert_allclose(got, 1)
 
 

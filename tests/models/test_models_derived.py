@@ -1,6 +1,6 @@
 """What follows from a built-in NLL: mean, variance, saturated NLL, log-likelihood and draws."""
 
-from functools import cache, partial
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +10,7 @@ from scipy import optimize, stats
 from scipy.special import expit, xlogy
 
 import jaxglm as jg
+from jaxglm.backend.precision import HOST
 from jaxglm.models import derived
 from jaxglm.models.sampling import sample
 from jaxglm.models.saturated import saturated_nll
@@ -22,17 +23,14 @@ def float64():
 
 
 def over_rows(fn, model):
-    likelihood = model.traced()
-    return jax.jit(jax.vmap(partial(fn, likelihood, derived.structure_of(likelihood))))
-
-
-_saturated = cache(partial(over_rows, saturated_nll))
+    return jax.jit(jax.vmap(partial(fn, model.traced())))
 
 
 def saturated(model, y):
-    """At the extras' starts, padded so that one compilation serves."""
-    padded = np.resize(np.array(y, float), (8, *np.shape(y)[1:]))
-    return np.array(_saturated(model)(np.tile([9.0, *model.starts], (8, 1)), padded))[: len(y)]
+    """At the extras' starts."""
+    u = np.tile([9.0, *model.starts], (len(y), 1)).T
+    with HOST.scope():
+        return saturated_nll(model.traced(), u, np.array(y, float).T, np.ones(len(y), bool))
 
 
 E = np.e
@@ -144,7 +142,8 @@ def test_saturated_nll_has_two_derivatives_in_y_extras_and_closed_over_values():
             lambda eta, y, power: jnp.exp(power * eta + shift) - y * eta, extra={"power": 1.0}
         )
         _, likelihood = model.prepare(y)
-        return saturated_nll(likelihood, derived.Structure(affine=True), jnp.stack([0, power]), y)
+        u, keep = jnp.stack([0, power])[:, None], np.ones(1, bool)
+        return saturated_nll(likelihood, u, y[None], keep)[0]
 
     def exact(point):
         y, power, shift = point
@@ -161,7 +160,7 @@ def test_saturated_nll_has_two_derivatives_in_y_extras_and_closed_over_values():
 
 def test_several_predictors_have_no_saturated_nll():
     with pytest.raises(ValueError, match="several predictors"):
-        over_rows(saturated_nll, jg.zero_inflated_poisson())(np.zeros((1, 2)), np.zeros(1))
+        saturated(jg.zero_inflated_poisson(), [0])
 
 
 def log_densities(model, eta, y, weight=1.0, dispersion=1.0, **extra):
@@ -256,8 +255,7 @@ def test_the_tweedie_density_is_a_poisson_mixture_of_gammas(power):
 
 
 def draw(model, u, weight=1.0, dispersion=1.0):
-    likelihood = model.traced()
-    one = partial(sample, model, likelihood, derived.structure_of(likelihood))
+    one = partial(sample, model, model.traced())
     keys = jax.random.split(jax.random.key(0), 20_000)
     return np.array(
         jax.jit(jax.vmap(one, (0, None, None, None)))(keys, np.array(u, float), weight, dispersion)

@@ -6,7 +6,7 @@ import pytest
 from problems import CORE, draw, newton_optimum
 
 import jaxglm as jg
-from jaxglm.solvers.descent import permutation
+from jaxglm.solvers.shuffling import permutation
 
 X, y, _ = draw("logistic")
 OPTIMUM, ERRORS = newton_optimum("logistic", X, y)

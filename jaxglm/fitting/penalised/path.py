@@ -51,7 +51,7 @@ class Walk:
         )
         objective = Objective(held, baseline.loss._replace(total_weight=weight))
         solutions = [attempt.solution for attempt in self.along(training, baseline)]
-        # A held-out row may lie outside the domain of a fit that never saw it, and then has no loss.
+        # A held-out row may lie outside the domain of a fit that never saw it.
         losses = losses_at(objective, np.array([solution.point for solution in solutions]))
         return (
             np.array(losses, float),
