@@ -120,7 +120,7 @@ def test_padding_follows_the_non_zeros(order):
     bounds = np.r_[0, lengths.cumsum()]
     indices = np.arange(bounds[-1]) - bounds[:-1].repeat(lengths)
     X = from_scipy(sp.csr_array((np.ones(bounds[-1]), indices, bounds), (n, columns)))
-    matrix, longest = X.on_device(float), np.sort(lengths + len(X.dense_at))[::-1]
+    matrix, longest = X.on_device(float), np.sort(np.diff(X.csr.indptr))[::-1] + len(X.dense_at)
     assert len(matrix.values) < 1.25 * longest.sum()
     for power, room in enumerate(matrix.room):
         assert longest[: 2**power].sum() <= room < 1.25 * longest[: 2**power].sum()
