@@ -1,5 +1,6 @@
 """A NumPy array as a design matrix. It is read in place, a block at a time, by BLAS."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,10 +10,12 @@ from .matrix import Centres, Design, WithIntercept
 from .traced_dense import TracedDense
 
 # A Gram matrix is summed over pieces of this many numbers, which stay in a core's own cache.
-_CACHED = 2**16
+_CACHED = 2**17
 _FEWEST_ROWS = 512
 # A row that does not count is blanked if it holds more, as its products could overflow.
 _HARMLESS = 1e100
+# NumPy lets other threads run only during a product with more results than this.
+_LOCKED = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,9 +103,14 @@ class _Centred(Dense):
 
 
 def _product(left: Array, matrix: np.ndarray) -> Array:
-    if left.ndim <= 2 or not left.size:
-        return left @ matrix
-    return (left.reshape(-1, len(matrix)) @ matrix).reshape(*left.shape[:-1], matrix.shape[1])
+    flat = left.reshape(math.prod(left.shape[:-1]), len(matrix))
+    # `@` holds Python's lock if its result is small, and `dot` copies a slice of a column-major X.
+    if matrix.flags.forc:
+        product = np.dot(flat, matrix)
+    else:
+        is_small = len(flat) == 1 and matrix.shape[1] <= _LOCKED
+        product = np.einsum("kn,np->kp", flat, matrix) if is_small else flat @ matrix
+    return product.reshape(*left.shape[:-1], matrix.shape[1])
 
 
 def _pieces(rows: int, width: int) -> list[slice]:
@@ -117,7 +125,7 @@ def _weighted_gram(values: np.ndarray, weights: np.ndarray, dtype: type) -> np.n
     total = np.zeros((values.shape[1],) * 2)
     for rows in _pieces(*values.shape):
         scaled = (values[rows] * factors[rows]).astype(dtype, copy=False)
-        total += scaled.T @ (scaled if sign else values[rows].astype(dtype, copy=False))
+        total += np.dot(scaled.T, scaled if sign else values[rows].astype(dtype, copy=False))
     return -total if sign < 0 else total
 
 
@@ -130,7 +138,7 @@ def _from_pairs(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
         pairs = np.empty((len(upper[0]), columns.shape[1]), weights.dtype)
         for j in range(p):
             np.multiply(columns[j], columns[j:], out=pairs[starts[j] : starts[j + 1]])
-        sums += weights[:, rows] @ pairs.T
+        sums += np.dot(weights[:, rows], pairs.T)
     return sums[:, pair_numbers(p)]
 
 

@@ -17,9 +17,9 @@ from .rows import Block, BlockFunction, Rows
 from .traced_rows import TracedRows
 
 # A block's rows hold about this many numbers, so that it stays in the shared cache.
-_BLOCK_NUMBERS = 2**19
+_BLOCK_NUMBERS = 2**21
 # Python's part of a block's work is small beside that on so many rows, which fill a row kernel.
-_BLOCK_ROWS = 2**14
+_BLOCK_ROWS = 2**15
 # The most numbers in a block's table of curvatures.
 _MOST_CURVATURES = 2**22
 # Thinned rows come in at least this many runs, in case they are sorted.
