@@ -35,7 +35,8 @@ def is_traced(*trees: PyTree) -> bool:
 
 def loop(going: Callable[[State], Flag], body: Callable[[State], State], state: State) -> State:
     """Apply `body` while `going` holds."""
-    while not isinstance(more := going(state), jax.core.Tracer):
+    is_concrete = not is_traced(state)
+    while is_concrete and not isinstance(more := going(state), jax.core.Tracer):
         if not _any(more):
             return state
         state = select(more, body(state), state)

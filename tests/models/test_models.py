@@ -221,11 +221,11 @@ def test_the_perceptron_puts_zero_in_class_one():
     np.testing.assert_array_equal(jg.perceptron().mean([-1, 0, 1]), [0, 1, 1])
 
 
-def test_logistic_costs_one_exp_and_one_log1p():
+def test_logistic_costs_one_exp_and_no_logarithm():
     likelihood = jg.logistic().traced()
     with jax.enable_x64(True):
         code = by_jax(likelihood.nll).lower(jnp.ones((8, 1)), jnp.ones(8)).compile().as_text()
-    assert (code.count(" exponential("), code.count(" log-plus-one(")) == (1, 1)
+    assert (code.count(" exponential("), code.count(" log")) == (1, 0)
 
 
 MAKERS = [
