@@ -1,14 +1,15 @@
 """Pictures of fits. Each function draws on a matplotlib `ax`, or a new one, and returns it."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from statistics import NormalDist
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Literal, TypedDict
 
 import numpy as np
 
+from .api.functions import Result
 from .api.result import Fit
 from .backend.optional import require
-from .data.frames import Table, is_table, shared_index
+from .data.frames import NamedColumns, is_table, shared_index
 from .data.intake import as_numbers
 from .data.labels import code_labels, read_numbers
 from .inference import needs
@@ -18,16 +19,28 @@ from .output.page import printable
 from .output.table import full_names, parameter_table
 
 if TYPE_CHECKING:
+    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
 
 __all__ = ["coefficients", "convergence", "decision_boundary", "profile", "residuals"]
 
-_GUIDE: dict[str, Any] = {"color": "0.55", "linewidth": 0.9, "linestyle": "--", "zorder": 1}
+
+class _LineStyle(TypedDict):
+    color: str
+    linewidth: float
+    linestyle: str
+    zorder: int
+
+
+_GUIDE = _LineStyle(color="0.55", linewidth=0.9, linestyle="--", zorder=1)
 _GRID = 400
 _MARKERS = "o^sDvP*X"
+_Run = Fit | Result
 
 
-def convergence(results: Any, *, gap: bool = True, ax: "Axes | None" = None) -> "Axes":
+def convergence(
+    results: _Run | Mapping[str, _Run], *, gap: bool = True, ax: "Axes | None" = None
+) -> "Axes":
     """The loss at each iterate of a solver that had `history=True`.
 
     Args:
@@ -37,7 +50,7 @@ def convergence(results: Any, *, gap: bool = True, ax: "Axes | None" = None) -> 
     runs = results if isinstance(results, Mapping) else {"": results}
     if not runs or any(run.history is None for run in runs.values()):
         raise ValueError("there is no history to draw: give the solver history=True")
-    losses = [np.asarray(run.history.loss, float) for run in runs.values()]
+    losses = [np.asarray(run.history.loss, float) for run in runs.values() if run.history]
     if any(loss.ndim != 1 for loss in losses):
         raise ValueError("a plot needs a single fit, not a batch: index it")
     least = min(loss[np.isfinite(loss)].min(initial=np.inf) for loss in losses)
@@ -93,7 +106,7 @@ def residuals(
         raise ValueError("this plot needs one residual and one linear predictor for each row")
     keep = np.asarray(fit.observed("a plot").rows.row_weights) != 0
     values, n = values[keep], int(keep.sum())
-    area: Any = float(np.clip(4000 / n, 3, 18))
+    area: float | np.ndarray = float(np.clip(4000 / n, 3, 18))
     if against == "fitted":
         x, label = np.ravel(fit.linear_predictor)[keep], "linear predictor"
     elif against == "leverage":
@@ -124,13 +137,13 @@ def profile(fit: Fit, name: str | int, *, level: float = 0.95, ax: "Axes | None"
         error = np.sqrt(np.diagonal(fit.estimate.cov)[position_of(fit, name)])
         lines += ax.plot(path.values, ((path.values - path.estimate) / error) ** 2, ":")
         labels.append("Wald")
-    lines.append(ax.axhline(critical_value(level, None, None) ** 2, **_GUIDE))
+    lines.append(ax.axhline(float(critical_value(level, None, None)) ** 2, **_GUIDE))
     _legend(ax, lines, [*labels, f"{100 * level:g}% level"], loc="upper center")
     ax.set(xlabel=_plain(path.name), ylabel="rise in −2 log-likelihood", ylim=limits)
     return ax
 
 
-def decision_boundary(fit: Fit, X: Any, y: Any, *, ax: "Axes | None" = None) -> "Axes":
+def decision_boundary(fit: Fit, X: object, y: object, *, ax: "Axes | None" = None) -> "Axes":
     """The regions of each predicted class over two numeric columns, with the rows on top.
 
     For a formula, X is a frame of the two columns that it reads, and they may be transformed.
@@ -164,9 +177,9 @@ def decision_boundary(fit: Fit, X: Any, y: Any, *, ax: "Axes | None" = None) -> 
     return ax
 
 
-def _two_columns(fit: Fit, X: Any) -> tuple[list[Any], list[np.ndarray]]:
+def _two_columns(fit: Fit, X: object) -> tuple[list[Hashable], list[np.ndarray]]:
     if is_table(X):
-        table = Table(X, "X")
+        table = NamedColumns(X, "X")
         names = list(table.columns)
         columns = [read_numbers(f"X's column {k!r}", v) for k, v in table.columns.items()]
     else:
@@ -187,13 +200,19 @@ def _axes(ax: "Axes | None") -> "Axes":
     return ax or require("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
 
 
-def _legend(ax: "Axes", handles: list[Any], labels: list[Any], **options: Any) -> None:
+def _legend(
+    ax: "Axes",
+    handles: Sequence["Artist"],
+    labels: Sequence[object],
+    loc: Literal["upper center", "upper left"] | None = None,
+    framealpha: float | None = None,
+) -> None:
     # The texts are set afterwards, as a legend leaves out a label that begins with an underscore.
-    legend = ax.legend(handles, [" "] * len(handles), **options)
+    legend = ax.legend(handles, [" "] * len(handles), loc=loc, framealpha=framealpha)
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set_text(_plain(label))
 
 
-def _plain(label: Any) -> str:
+def _plain(label: object) -> str:
     """Matplotlib would set what lies between dollar signs as mathematics."""
     return printable(str(label)).replace("$", r"\$")

@@ -3,8 +3,10 @@
 import sys
 from collections import ChainMap
 from dataclasses import replace
-from typing import Any
 
+from numpy.typing import ArrayLike
+
+from ..backend.arrays import PyTree
 from ..backend.optional import require
 from ..fitting.options import Options
 from ..models.model import Function, Model, as_model
@@ -14,13 +16,13 @@ from .result import Fit
 
 def glm(
     formula: str,
-    data: Any,
+    data: object,
     model: Model | Function,
     *,
-    weights: Any = None,
-    offset: Any = None,
-    cluster: Any = None,
-    **fit_options: Any,
+    weights: ArrayLike | None = None,
+    offset: ArrayLike | None = None,
+    cluster: ArrayLike | None = None,
+    **fit_options: PyTree,
 ) -> Fit:
     """Fit a formula such as `"y ~ x + C(g)"`, leaving out the rows that lack a value.
 
@@ -37,13 +39,13 @@ def glm(
     if "intercept" in fit_options:
         raise ValueError("the formula decides the intercept: write 'y ~ x - 1' for none")
     model, options = as_model(model), Options(**fit_options)
-    frame = sys._getframe(1)
+    caller = sys._getframe(1)
     rows, intercept = take_formula(
         formula,
         data,
         options.form_of(model),
         {"weights": weights, "offset": offset, "cluster": cluster},
-        ChainMap(frame.f_locals, frame.f_globals),
+        ChainMap(caller.f_locals, caller.f_globals),
         all_levels=options.penalty is not None,
     )
     return fit_data(model, rows, replace(options, intercept=intercept))

@@ -4,17 +4,21 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import numpy as np
 
+from ..backend.arrays import Array
 from ..matrices.sparse import Sparse
 from ..models.model import Model
-from .coding import Coding, code_response
-from .frames import FrameEncoder, Table, is_frame
+from .coding import Coding, DesignMatrix, code_response
+from .frames import FrameEncoder, NamedColumns, is_frame
 from .intake import Data, as_numbers, take_in
-from .labels import Coded, Levels, read_column
+from .labels import Coded, Column, Levels, read_column
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 # A chunk holds up to this many numbers of X.
 CHUNK = 2**21
@@ -23,10 +27,10 @@ _END = object()
 
 
 class Batch(NamedTuple):
-    X: Any
-    y: Any
-    weights: Any = None
-    offset: Any = None
+    X: object
+    y: object
+    weights: object = None
+    offset: object = None
 
 
 Numbered = Iterator[tuple[int, Batch]]
@@ -45,7 +49,7 @@ class Origins:
 class Batches:
     """Rows that can be read again and again. `first` shows what all of them are like."""
 
-    def __init__(self, source: Any, model: Model, all_levels: bool, bar: Any) -> None:
+    def __init__(self, source: object, model: Model, all_levels: bool, bar: "tqdm") -> None:
         if not callable(source) and (
             isinstance(source, Iterator) or not hasattr(source, "__iter__")
         ):
@@ -53,7 +57,7 @@ class Batches:
                 "batches must be a function that returns a new iterator at each call, since the "
                 f"rows are read several times, not a {type(source).__name__}"
             )
-        self._open: Callable[[], Iterable[Any]] = source if callable(source) else lambda: source
+        self._open: Callable[[], Iterable[object]] = source if callable(source) else lambda: source
         self._model, self._bar, self._x64 = model, bar, jax.enable_x64.value
         self._passes = 0
         number, batch = self._begin()
@@ -73,35 +77,36 @@ class Batches:
 
         Each row is copied before the next batch is asked for, so a source may reuse its memory.
         """
-        size, filled, chunk = self.chunk_size, 0, self._blank()
+        size, filled = self.chunk_size, 0
+        chunk, origins = self._blank()
         for number, batch in self._numbered():
             data, done = self._take_in(number, batch), 0
             while count := min(size - filled, len(data.y) - done):
                 into, rows = slice(filled, filled + count), slice(done, done + count)
                 for target, source in zip(chunk.arrays, data.arrays, strict=True):
-                    if target is not None:
+                    if isinstance(target, np.ndarray):
                         target[into] = 1 if source is None else _dense(source, rows)
-                chunk.row_labels.table[into, 0] = number
-                chunk.row_labels.table[into, 1] = np.arange(done, done + count)
+                origins.table[into, 0] = number
+                origins.table[into, 1] = np.arange(done, done + count)
                 filled, done = filled + count, done + count
                 if filled == size:
                     yield chunk
-                    filled, chunk = 0, self._blank()
+                    filled, (chunk, origins) = 0, self._blank()
         if filled:
-            yield mapped(lambda array: array[:filled], chunk, row_labels=chunk.row_labels)
+            yield mapped(lambda array: array[:filled], chunk, row_labels=origins)
 
     def no_rows(self) -> Data:
         """A chunk without rows, which shows what the others are like."""
-        return mapped(lambda array: array[:0], self._blank())
+        return mapped(lambda array: array[:0], self._blank()[0])
 
-    def _blank(self) -> Data:
-        def zeros(like: Any) -> Any:
-            shape = None if like is None else (self.chunk_size, *like.shape[1:])
-            return shape and np.zeros(shape)
+    def _blank(self) -> tuple[Data, Origins]:
+        def zeros(like: DesignMatrix) -> np.ndarray:
+            return np.zeros((self.chunk_size, *like.shape[1:]))
 
         first, origins = self.first, Origins(np.empty((self.chunk_size, 2), int))
-        X, y, weights, offset = map(zeros, (first.X, first.y, np.ones(1), first.offset))
-        return Data(X, y, weights, offset, row_labels=origins, coding=first.coding)
+        X, y, weights = map(zeros, (first.X, first.y, np.ones(1)))
+        offset = None if first.offset is None else zeros(first.offset)
+        return Data(X, y, weights, offset, row_labels=origins, coding=first.coding), origins
 
     def _take_in(self, number: int, batch: Batch) -> Data:
         first = self.first
@@ -152,7 +157,7 @@ class Batches:
                 self._bar.update(count)
 
 
-def mapped(fn: Callable[..., Any], *chunks: Data, row_labels: Origins | None = None) -> Data:
+def mapped(fn: Callable[..., Array], *chunks: Data, row_labels: Origins | None = None) -> Data:
     """`fn` applied to the chunks' X, then to their y, weights and offset."""
     X, y, weights, offset = jax.tree.map(fn, *(chunk.arrays for chunk in chunks))
     return replace(chunks[0], X=X, y=y, weights=weights, offset=offset, row_labels=row_labels)
@@ -166,7 +171,7 @@ def _blaming(number: int) -> Iterator[None]:
         raise ValueError(f"batch {number}: {error}") from None
 
 
-def _as_batch(item: Any) -> Batch:
+def _as_batch(item: object) -> Batch:
     if isinstance(item, Mapping) and {"X", "y"} <= set(item) <= set(Batch._fields):
         return Batch(**item)
     if isinstance(item, tuple | list) and 2 <= len(item) <= len(Batch._fields):
@@ -176,12 +181,12 @@ def _as_batch(item: Any) -> Batch:
     raise ValueError(f"a batch must be {_FORMS}, not a {type(item).__name__}{keys}{size}")
 
 
-def _length(value: Any) -> int | None:
+def _length(value: object) -> int | None:
     shape = (len(value),) if isinstance(value, list | tuple) else getattr(value, "shape", ())
     return shape[0] if shape else None
 
 
-def _dense(array: Any, rows: slice) -> np.ndarray:
+def _dense(array: DesignMatrix, rows: slice) -> np.ndarray:
     if isinstance(array, Sparse):
         return array.window(rows.start, rows.stop - rows.start).toarray()
     return np.asarray(array)[rows]
@@ -189,9 +194,9 @@ def _dense(array: Any, rows: slice) -> np.ndarray:
 
 def _labelled_columns(model: Model, batch: Batch) -> dict[tuple[Hashable, ...], Coded]:
     """X's factors, each under ("X", name), and y under ("y",) if it holds labels."""
-    columns: dict[tuple[Hashable, ...], Any] = {}
+    columns: dict[tuple[Hashable, ...], Column] = {}
     if is_frame(batch.X):
-        for name, values in Table(batch.X, "X").columns.items():
+        for name, values in NamedColumns(batch.X, "X").columns.items():
             columns["X", name] = read_column(f"X's column {name!r}", values)
     if model.responses == 1 and batch.y is not None and not is_frame(batch.y):
         columns["y",] = read_column("y", batch.y)
@@ -204,12 +209,12 @@ def _learn_levels(model: Model, batches: Numbered, all_levels: bool) -> Coding:
     They are sorted, unless every batch lists the same ones in one order, as categories do.
     """
     orders: dict[tuple[Hashable, ...], Levels | None] = {}
-    used: dict[tuple[Hashable, ...], set[Any]] = {}
+    used: dict[tuple[Hashable, ...], set[Hashable]] = {}
     names = None
     for number, batch in batches:
         with _blaming(number):
             if names is None and is_frame(batch.X):
-                names = list(Table(batch.X, "X").columns)
+                names = list(NamedColumns(batch.X, "X").columns)
             weights = (
                 None if batch.weights is None else as_numbers("weights", batch.weights).ravel()
             )
@@ -218,10 +223,10 @@ def _learn_levels(model: Model, batches: Numbered, all_levels: bool) -> Coding:
                     orders[key] = None
                 if weights is not None and len(weights) != len(column.codes):
                     raise ValueError(f"weights has {len(weights)} rows, not {len(column.codes)}")
-                counted = None if weights is None else weights != 0
+                counted = None if weights is None else np.asarray(weights) != 0
                 used.setdefault(key, set()).update(column.used(counted))
     levels = {
-        key: tuple(level for level in orders[key] or sorted(seen) if level in seen)
+        key: tuple(level for level in orders[key] or sorted(seen) if level in seen)  # type: ignore[type-var]
         for key, seen in used.items()
     }
     coding = Coding()

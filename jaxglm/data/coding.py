@@ -1,13 +1,16 @@
 """How a user's labelled data became numbers, so that new data can go the same way."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
+from ..backend.arrays import Array
+from ..matrices.sparse import Sparse
 from ..models.model import Model
 from .labels import Coded, Levels, listed
 
+DesignMatrix: TypeAlias = Array | Sparse
 # Each term's name, and the positions of its columns in X.
 TermColumns = tuple[tuple[str, tuple[int, ...]], ...]
 
@@ -15,7 +18,7 @@ TermColumns = tuple[tuple[str, tuple[int, ...]], ...]
 class Encoded(NamedTuple):
     """A table's rows as a matrix."""
 
-    X: Any
+    X: DesignMatrix
     missing: np.ndarray  # the rows that lack a value which X cannot show as NaN
     offset: np.ndarray | None = None  # (rows, columns), if the table holds the offset
 
@@ -35,7 +38,7 @@ class Encoder(Protocol):
     def transforms(self) -> bool:
         """Whether an array of the table's own numbers could be mistaken for X."""
 
-    def encode(self, table: Any, read_offset: bool = True) -> Encoded:
+    def encode(self, table: object, read_offset: bool = True) -> Encoded:
         """Every row of a frame or a dict of columns, matched by name."""
 
 

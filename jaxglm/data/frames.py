@@ -4,32 +4,36 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from ..matrices.sparse import Sparse
 from .coding import Encoded, TermColumns
-from .labels import Coded, Levels, code_labels, listed, read_column, read_numbers
+from .labels import Coded, Column, Levels, code_labels, listed, read_column, read_numbers
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from narwhals.typing import IntoDataFrame
 
 # Up to this many numbers, dummies are spelled out, since dense products are then the faster.
 SMALL = 2**20
 
 
-def is_frame(value: Any) -> bool:
+def is_frame(value: object) -> bool:
     """Whether this is a frame of pandas, Polars or Arrow. Asking imports none of them."""
     return hasattr(type(value), "columns")
 
 
-def is_table(value: Any) -> bool:
+def is_table(value: object) -> bool:
     """Whether this is a frame, or a dict of columns."""
     return is_frame(value) or isinstance(value, Mapping)
 
 
-class Table:
+class NamedColumns:
     """The columns of a frame or a dict, by name."""
 
-    def __init__(self, source: Any, argument: str) -> None:
+    def __init__(self, source: object, argument: str) -> None:
         self.argument = argument
         if isinstance(source, Mapping):
             self.columns = dict(source)
@@ -42,7 +46,7 @@ class Table:
         import narwhals as nw
 
         try:
-            frame = nw.from_native(source, eager_only=True)
+            frame = nw.from_native(cast("IntoDataFrame", source), eager_only=True)
         except TypeError:
             raise ValueError(
                 f"{argument} must be a data frame in memory or a dict of columns, "
@@ -59,12 +63,12 @@ class Table:
             )
 
 
-def index_of(value: Any) -> Any:
+def index_of(value: object) -> "pd.Index | None":
     """The row labels of a pandas object, or None."""
-    return value.index if hasattr(type(value), "iloc") else None
+    return getattr(value, "index", None) if hasattr(type(value), "iloc") else None
 
 
-def shared_index(**inputs: Any) -> Any:
+def shared_index(**inputs: object) -> "pd.Index | None":
     """The index of the pandas objects among these. Rows are paired by position, so it is one."""
     indexes = [(name, at) for name, value in inputs.items() if (at := index_of(value)) is not None]
     for name, index in indexes[1:]:
@@ -77,14 +81,14 @@ def shared_index(**inputs: Any) -> Any:
     return indexes[0][1] if indexes else None
 
 
-def frame_numbers(name: str, frame: Any) -> np.ndarray:
+def frame_numbers(name: str, frame: object) -> np.ndarray:
     """A frame of numbers as a matrix, in its own order of columns."""
-    table = Table(frame, name)
+    table = NamedColumns(frame, name)
     columns = [read_numbers(f"{name}'s column {k!r}", v) for k, v in table.columns.items()]
-    return assemble(table.n_rows, columns)
+    return cast(np.ndarray, assemble(table.n_rows, columns))  # only factors make it sparse
 
 
-def assemble(n: int, parts: Sequence[np.ndarray | Coded]) -> Any:
+def assemble(n: int, parts: Sequence[Column]) -> np.ndarray | Sparse:
     """Columns of numbers side by side with factors, each of which has a column for each level."""
     widths = [len(part.levels) if isinstance(part, Coded) else 1 for part in parts]
     *starts, total = accumulate(widths, initial=0)
@@ -123,10 +127,10 @@ class FrameEncoder:
             for j, (name, _) in enumerate(self.columns)
         )
 
-    def encode(self, table: Any, read_offset: bool = True) -> Encoded:
-        source = Table(table, "X")
+    def encode(self, table: object, read_offset: bool = True) -> Encoded:
+        source = NamedColumns(table, "X")
         source.require(name for name, _ in self.columns)
-        parts: list[np.ndarray | Coded] = []
+        parts: list[Column] = []
         for name, levels in self.columns:
             values, called = source.columns[name], f"X's column {name!r}"
             if levels is None:
@@ -137,7 +141,7 @@ class FrameEncoder:
         missing = np.any([np.zeros(source.n_rows, bool), *gaps], axis=0)
         return Encoded(self.matrix(source.n_rows, parts), missing)
 
-    def matrix(self, n: int, parts: Sequence[np.ndarray | Coded]) -> Any:
+    def matrix(self, n: int, parts: Sequence[Column]) -> np.ndarray | Sparse:
         """X, from the columns once they are read."""
         return assemble(
             n,
@@ -157,8 +161,8 @@ class FrameEncoder:
 
 
 def learn_frame(
-    table: Table, counted: np.ndarray | None, all_levels: bool
-) -> tuple[FrameEncoder, Any]:
+    table: NamedColumns, counted: np.ndarray | None, all_levels: bool
+) -> tuple[FrameEncoder, np.ndarray | Sparse]:
     """An encoder for this frame, and its X. Only the `counted` rows have a say in the levels."""
     columns, parts = [], []
     for name, values in table.columns.items():
@@ -173,7 +177,9 @@ def learn_frame(
     return encoder, encoder.matrix(table.n_rows, parts)
 
 
-def check_labelled(name: str, column: Coded, counted: np.ndarray | None, index: Any) -> None:
+def check_labelled(
+    name: str, column: Coded, counted: np.ndarray | None, index: "pd.Index | None"
+) -> None:
     """Raise if a row that counts has no label."""
     gaps = column.codes < 0 if counted is None else (column.codes < 0) & counted
     if gaps.any():

@@ -1,19 +1,20 @@
 """Taking a user's arrays in: their types and shapes, and the naming of a bad value."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ..backend.arrays import Array
 from ..backend.control import is_traced
 from ..matrices.sparse import Sparse
 from ..models.likelihood import Likelihood
 from ..models.model import Model
-from .coding import Coding, code_response
+from .coding import Coding, DesignMatrix, code_response
 from .frames import (
-    Table,
+    NamedColumns,
     check_labelled,
     frame_numbers,
     is_frame,
@@ -23,7 +24,14 @@ from .frames import (
 )
 from .labels import Coded, Levels, code_labels, is_series, read_column, read_numbers
 
-DesignMatrix = np.ndarray | jax.Array | Sparse
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class RowLabels(Protocol):
+    """What errors call the rows: an array, a pandas index or their places in a stream."""
+
+    def __getitem__(self, row: int, /) -> object: ...
 
 
 @dataclass(frozen=True)
@@ -31,26 +39,26 @@ class Data:
     """A call's arrays, with their shapes checked. Class labels have become codes."""
 
     X: DesignMatrix
-    y: Any
-    weights: Any = None
-    offset: Any = None  # (rows, predictors)
-    cluster: Any = None  # integer codes
-    row_labels: Any = None  # what errors call the rows, if not their positions
+    y: Array
+    weights: Array | None = None
+    offset: Array | None = None  # (rows, predictors)
+    cluster: Array | None = None  # integer codes
+    row_labels: RowLabels | None = None  # None for their positions
     coding: Coding = field(default_factory=Coding)
 
     @property
-    def arrays(self) -> tuple[Any, ...]:
+    def arrays(self) -> tuple[DesignMatrix, Array, Array | None, Array | None]:
         """What decides the precision."""
         return self.X, self.y, self.weights, self.offset
 
 
 def take_in(
     model: Model,
-    X: Any,
-    y: Any,
-    weights: Any = None,
-    offset: Any = None,
-    cluster: Any = None,
+    X: object,
+    y: object,
+    weights: object = None,
+    offset: object = None,
+    cluster: object = None,
     *,
     all_levels: bool = False,
     like: Coding | None = None,
@@ -61,34 +69,36 @@ def take_in(
     are coded as they were for earlier data.
     """
     index = shared_index(X=X, y=y, weights=weights, offset=offset, cluster=cluster)
-    table = Table(X, "X") if is_frame(X) else None
-    X = X if table else as_matrix(X)
-    n = table.n_rows if table else X.shape[0]
+    table = NamedColumns(X, "X") if is_frame(X) else None
+    if table:
+        n = table.n_rows
+    else:
+        matrix = as_matrix(X)
+        n = matrix.shape[0]
     if n == 0:
         raise ValueError("X has no rows")
-    if weights is not None:
-        weights = _columns("weights", as_numbers("weights", weights), n, 1)
+    weights = None if weights is None else _columns("weights", as_numbers("weights", weights), n, 1)
     counted = counted_rows(weights)
     encoder = like.encoder if like else None
     if table and encoder:
-        X, missing, _ = encoder.encode(X, read_offset=False)
+        matrix, missing, _ = encoder.encode(X, read_offset=False)
         check_labelled("X", Coded((), -missing.astype(int)), counted, index)
     elif table:
-        encoder, X = learn_frame(table, counted, all_levels)
+        encoder, matrix = learn_frame(table, counted, all_levels)
     name = getattr(y, "name", None)
     y, levels = _response(model, y, n, counted, like.levels if like else None)
     coding = Coding(encoder, str(name) if name else None, levels, clustered=cluster is not None)
     offset, cluster = as_offset(offset, n, model.predictors), as_cluster(cluster, n, counted, index)
-    return Data(X, y, weights, offset, cluster, index, coding)
+    return Data(matrix, y, weights, offset, cluster, index, coding)
 
 
 def take_new(
-    coding: Coding, X: Any, offset: Any, predictors: int
+    coding: Coding, X: object, offset: object, predictors: int
 ) -> tuple[Data, np.ndarray | None]:
     """Rows without responses, coded as a fit's were, and which of them lack a label."""
     index, encoder = shared_index(X=X, offset=offset), coding.encoder
     if isinstance(offset, str) and is_table(X):
-        table = Table(X, "X")
+        table = NamedColumns(X, "X")
         table.require([offset])
         offset = table.columns[offset]
     if encoder is None or not is_table(X):
@@ -105,7 +115,7 @@ def take_new(
     return Data(X, np.zeros(n, bool), None, offset, None, index, coding), missing
 
 
-def counted_rows(weights: Any) -> np.ndarray | None:
+def counted_rows(weights: object) -> np.ndarray | None:
     """The rows whose weight is not zero, or None for all, as far as is known."""
     if weights is None or is_traced(weights) or not getattr(weights, "is_fully_addressable", True):
         return None
@@ -113,7 +123,7 @@ def counted_rows(weights: Any) -> np.ndarray | None:
     return counted if counted.any() else None
 
 
-def as_matrix(X: Any) -> Any:
+def as_matrix(X: object) -> DesignMatrix:
     """X as a two-dimensional array of numbers, or a sparse matrix."""
     if isinstance(X, Sparse):
         return X
@@ -126,14 +136,16 @@ def as_matrix(X: Any) -> Any:
     return X
 
 
-def as_offset(offset: Any, n: int, predictors: int) -> Any:
+def as_offset(offset: object, n: int, predictors: int) -> Array | None:
     """An offset as one column for each predictor."""
     if offset is None:
         return None
     return _columns("offset", as_numbers("offset", offset), n, predictors).reshape(n, predictors)
 
 
-def as_cluster(cluster: Any, n: int, counted: np.ndarray | None = None, index: Any = None) -> Any:
+def as_cluster(
+    cluster: object, n: int, counted: np.ndarray | None = None, index: "pd.Index | None" = None
+) -> Array | None:
     """Cluster labels as codes from 0. Traced ones must be such codes already."""
     if cluster is None:
         return None
@@ -142,8 +154,7 @@ def as_cluster(cluster: Any, n: int, counted: np.ndarray | None = None, index: A
         if not jnp.issubdtype(codes.dtype, jnp.integer):
             raise ValueError(f"a traced cluster must hold integer codes from 0, not {codes.dtype}")
         return _columns("cluster", codes, n, 1)
-    coded = code_labels(_only_column(cluster))
-    coded = Coded(coded.levels, _columns("cluster", coded.codes, n, 1))
+    coded = _one_column("cluster", code_labels(_only_column(cluster)), n)
     check_labelled("cluster", coded, counted, index)
     levels = coded.used(counted)
     if len(levels) < 2:
@@ -151,7 +162,7 @@ def as_cluster(cluster: Any, n: int, counted: np.ndarray | None = None, index: A
     return np.maximum(coded.among(levels).codes, 0)
 
 
-def as_numbers(name: str, value: Any) -> Any:
+def as_numbers(name: str, value: object) -> Array:
     """A NumPy or JAX array of real numbers, without a copy where it is one already."""
     if value is None:
         raise ValueError(f"{name} must be an array of numbers, not None")
@@ -159,7 +170,7 @@ def as_numbers(name: str, value: Any) -> Any:
         value = frame_numbers(name, value)
     elif is_series(value):
         value = read_numbers(name, value)
-    elif np.ma.isMaskedArray(value):
+    elif isinstance(value, np.ma.MaskedArray):
         value = np.ma.filled(value.astype(float), np.nan)
     elif isinstance(value, list | tuple) and is_traced(value):
         value = jnp.asarray(value)
@@ -180,7 +191,7 @@ def find_fault(data: Data, model: Model, likelihood: Likelihood) -> str | None:
     weights = np.ones(n) if data.weights is None else np.asarray(data.weights)
     keep = weights != 0
 
-    def at(row: Any) -> str:
+    def at(row: int) -> str:
         return f"row {row if data.row_labels is None else data.row_labels[row]}"
 
     if (row := _first(~(np.isfinite(weights) & (weights >= 0)))) is not None:
@@ -201,7 +212,7 @@ def find_fault(data: Data, model: Model, likelihood: Likelihood) -> str | None:
     return None
 
 
-def first_not_finite(X: Any, keep: np.ndarray) -> tuple[int, int, float] | None:
+def first_not_finite(X: DesignMatrix, keep: np.ndarray) -> tuple[int, int, float] | None:
     """The row, column and value of the first NaN or infinity among the rows kept."""
     if isinstance(X, Sparse):
         return X.first_not_finite(keep)
@@ -214,19 +225,18 @@ def first_not_finite(X: Any, keep: np.ndarray) -> tuple[int, int, float] | None:
 
 
 def _response(
-    model: Model, y: Any, n: int, counted: np.ndarray | None, levels: Levels | None
-) -> tuple[Any, Levels | None]:
+    model: Model, y: object, n: int, counted: np.ndarray | None, levels: Levels | None
+) -> tuple[Array, Levels | None]:
     """y as numbers, and its labels in the order of their codes, if it has labels."""
     y = _only_column(y)
     if model.responses == 1 and _may_be_labels(y):
         y = read_column("y", y)
         if isinstance(y, Coded):
-            y = Coded(y.levels, _columns("y", y.codes, n, 1))
-            return code_response(model, y, counted, levels)
+            return code_response(model, _one_column("y", y, n), counted, levels)
     return _columns("y", model.encode(as_numbers("y", y)), n, model.responses), None
 
 
-def _may_be_labels(y: Any) -> bool:
+def _may_be_labels(y: object) -> bool:
     if y is None or isinstance(y, jax.Array) or is_frame(y):
         return False
     if isinstance(y, np.ndarray):
@@ -234,23 +244,27 @@ def _may_be_labels(y: Any) -> bool:
     return not (isinstance(y, list | tuple) and y and is_traced(y[0]))
 
 
-def _only_column(value: Any) -> Any:
+def _only_column(value: object) -> object:
     """The column of a frame that has just one."""
-    if is_frame(value) and len(columns := Table(value, "y").columns) == 1:
+    if is_frame(value) and len(columns := NamedColumns(value, "y").columns) == 1:
         return next(iter(columns.values()))
     return value
 
 
-def _columns(name: str, array: Any, n: int, width: int) -> Any:
+def _columns(name: str, array: Array, n: int, width: int) -> Array:
     shape = (n,) if width == 1 else (n, width)
     if array.shape not in (shape, (n, width)):
         raise ValueError(f"{name} must have shape {shape}, as X has {n} rows, not {array.shape}")
     return array.reshape(shape)
 
 
+def _one_column(name: str, labels: Coded, n: int) -> Coded:
+    return Coded(labels.levels, np.asarray(_columns(name, labels.codes, n, 1)))
+
+
 def _first(bad: np.ndarray) -> int | None:
     return int(bad.argmax()) if bad.any() else None
 
 
-def _shown(value: Any) -> str:
+def _shown(value: float) -> str:
     return "NaN" if np.isnan(value) else str(value)

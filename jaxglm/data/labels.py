@@ -4,9 +4,13 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    from narwhals.typing import IntoSeries
 
 Levels = tuple[Hashable, ...]
 _MOST_LISTED = 8
@@ -23,7 +27,7 @@ class Coded:
     def is_boolean(self) -> bool:
         return bool(self.levels) and all(isinstance(level, bool) for level in self.levels)
 
-    def __getitem__(self, rows: Any) -> "Coded":
+    def __getitem__(self, rows: np.ndarray | slice) -> "Coded":
         return Coded(self.levels, self.codes[rows])
 
     def used(self, rows: np.ndarray | None = None) -> Levels:
@@ -55,12 +59,12 @@ class Coded:
 Column = np.ndarray | Coded
 
 
-def is_series(values: Any) -> bool:
+def is_series(values: object) -> bool:
     """Whether this is a column of pandas or Polars. Asking imports neither."""
     return hasattr(type(values), "to_frame") or hasattr(type(values), "factorize")
 
 
-def read_column(name: str, values: Any) -> Column:
+def read_column(name: str, values: object) -> Column:
     """Numbers, with NaN for missing, or else coded strings, booleans or categories."""
     column, is_categorical = _read(values)
     if not isinstance(column, Coded):
@@ -77,7 +81,7 @@ def read_column(name: str, values: Any) -> Column:
     raise ValueError(f"{name} must hold numbers, booleans, strings or categories, not {kinds}")
 
 
-def read_numbers(name: str, values: Any) -> np.ndarray:
+def read_numbers(name: str, values: object) -> np.ndarray:
     """A column that must be numbers. Booleans count as 0 and 1."""
     column = read_column(name, values)
     if not isinstance(column, Coded):
@@ -87,7 +91,7 @@ def read_numbers(name: str, values: Any) -> np.ndarray:
     return column.among(column.used()).numbers()
 
 
-def code_labels(values: Any) -> Coded:
+def code_labels(values: object) -> Coded:
     """Code any values, numbers included: categories in their own order, the rest sorted."""
     column = _read(values)[0]
     if isinstance(column, Coded):
@@ -104,13 +108,13 @@ def missing(column: Column) -> np.ndarray:
     return np.asarray(gaps.any(axis=tuple(range(1, gaps.ndim))))
 
 
-def listed(items: Sequence[Any]) -> str:
+def listed(items: Sequence[object]) -> str:
     """The first few items, for a message."""
     more = f" and {len(items) - _MOST_LISTED} more" if len(items) > _MOST_LISTED else ""
     return ", ".join(map(repr, items[:_MOST_LISTED])) + more
 
 
-def _read(values: Any) -> tuple[Column, bool]:
+def _read(values: object) -> tuple[Column, bool]:
     """The column, and whether its type is categorical."""
     if isinstance(values, Coded):
         return values, True
@@ -119,8 +123,8 @@ def _read(values: Any) -> tuple[Column, bool]:
     if hasattr(getattr(values, "type", None), "index_type"):
         return _from_dictionary(values), True
     if is_series(values) or hasattr(type(values), "chunks"):
-        return _from_narwhals(values)
-    if np.ma.isMaskedArray(values):
+        return _from_narwhals(cast("IntoSeries", values))
+    if isinstance(values, np.ma.MaskedArray):
         values = np.where(np.ma.getmaskarray(values), np.array(None), values.data)
     array = np.asarray(values)
     if array.dtype.kind in "iuf":
@@ -134,7 +138,7 @@ def _read(values: Any) -> tuple[Column, bool]:
     return _tidied(list(position), codes.reshape(array.shape)), False
 
 
-def _from_pandas(values: Any) -> tuple[Column, bool]:
+def _from_pandas(values: object) -> tuple[Column, bool]:
     import pandas as pd
 
     series = pd.Series(values, copy=False)
@@ -150,7 +154,7 @@ def _from_pandas(values: Any) -> tuple[Column, bool]:
     return _tidied(levels.tolist(), codes), False
 
 
-def _from_narwhals(values: Any) -> tuple[Column, bool]:
+def _from_narwhals(values: "IntoSeries") -> tuple[Column, bool]:
     import narwhals as nw
 
     series = nw.from_native(values, series_only=True)
@@ -168,7 +172,7 @@ def _from_narwhals(values: Any) -> tuple[Column, bool]:
     return coded.among(dtype.categories) if isinstance(dtype, nw.Enum) else coded, is_categorical
 
 
-def _from_dictionary(values: Any) -> Coded:
+def _from_dictionary(values: "pa.Array | pa.ChunkedArray") -> Coded:
     """Arrow's categories, whose order counts only if they say that it does."""
     array = values.combine_chunks() if hasattr(values, "chunks") else values
     levels, codes = array.dictionary.to_pylist(), array.indices.cast("int32").fill_null(-1)
@@ -176,7 +180,7 @@ def _from_dictionary(values: Any) -> Coded:
     return coded.among([x for x in levels if x is not None]) if array.type.ordered else coded
 
 
-def _tidied(levels: list[Any], codes: np.ndarray) -> Coded:
+def _tidied(levels: Sequence[Hashable], codes: np.ndarray) -> Coded:
     """With plain Python levels, sorted, and none that stands for a missing value."""
     plain = [level.item() if isinstance(level, np.generic) else level for level in levels]
     present = [level for level in plain if not _is_missing(level)]
@@ -187,6 +191,6 @@ def _tidied(levels: list[Any], codes: np.ndarray) -> Coded:
     return Coded(tuple(plain), codes).among(present)
 
 
-def _is_missing(level: Any) -> bool:
+def _is_missing(level: object) -> bool:
     # NaN differs from itself, and pandas' NA will not say.
     return level is None or (level == level) is not True

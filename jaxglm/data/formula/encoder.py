@@ -1,9 +1,9 @@
 """A formula's terms as X. Formulaic decides the columns, from factors that are ready made."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, reduce
+from typing import TYPE_CHECKING
 
 import formulaic
 import numpy as np
@@ -11,12 +11,15 @@ import pandas as pd
 from formulaic.parser import types
 from formulaic.transforms import C
 
-from ..coding import Encoded, TermColumns
-from ..frames import SMALL, Table, assemble
+from ..coding import DesignMatrix, Encoded, TermColumns
+from ..frames import SMALL, NamedColumns, assemble
 from ..intake import as_matrix
 from ..labels import Coded, Column, Levels, code_labels, missing, read_numbers
 from .evaluation import Scope, Value, categorical
 from .parsing import Factor, Parsed, Term, factors_of
+
+if TYPE_CHECKING:
+    from scipy.sparse import csc_matrix
 
 Values = Mapping[Factor, Value]
 # Past this share of nonzero entries, a dense matrix is the faster.
@@ -39,18 +42,18 @@ class FormulaEncoder:
     def transforms(self) -> bool:
         return not all(f.is_column and f not in self.levels for f in factors_of(self.parsed.terms))
 
-    def encode(self, table: Any, read_offset: bool = True) -> Encoded:
-        source = Table(table, "X")
+    def encode(self, table: object, read_offset: bool = True) -> Encoded:
+        source = NamedColumns(table, "X")
         offsets = self.parsed.offsets if read_offset else ()
         factors = factors_of([*self.parsed.terms, offsets])
         wanted = dict.fromkeys(name for f in factors for name in f.values if name in self.labelled)
         source.require(wanted)
         columns = {name: self._read(name, source.columns[name]) for name in wanted}
-        n, rows = source.n_rows, complete_rows(source.n_rows, columns)
+        n, rows = source.n_rows, complete_rows(source.n_rows, columns.values())
         values, gaps = {}, np.ones(n, bool)
         if len(rows) or not factors:
             values = self.scope.evaluate(factors, columns, rows)
-            kept = complete_rows(len(rows), values)
+            kept = complete_rows(len(rows), values.values())
             gaps[rows[kept]] = False
         if gaps.all():
             return Encoded(
@@ -65,14 +68,14 @@ class FormulaEncoder:
             values[factor] = replace(values[factor], columns=coded)
         return Encoded(self.matrix(values, n), gaps, total_offset(offsets, values))
 
-    def matrix(self, values: Values, n: int) -> Any:
+    def matrix(self, values: Values, n: int) -> DesignMatrix:
         """X, from complete values whose labels are coded by `levels`."""
         terms = self.parsed.terms
         if not self.levels or n * len(self.names) <= SMALL:
             return self._expand(values, n, "numpy")[0]
         with_labels = [term for term in terms if any(factor in self.levels for factor in term)]
         if any(len(term) > 1 or values[term[0]].contrasts is not None for term in with_labels):
-            X = self._expand(values, n, "sparse")[0]
+            X: csc_matrix = self._expand(values, n, "sparse")[0]
             return X.toarray() if X.nnz > _DENSE * n * X.shape[1] else as_matrix(X)
         numeric = replace(self.parsed, terms=tuple(t for t in terms if t not in with_labels))
         numbers = iter(replace(self, parsed=numeric)._expand(values, n, "numpy")[0].T)
@@ -97,7 +100,9 @@ class FormulaEncoder:
         )
         return replace(self, names=tuple(spec.column_names[skip:]), terms=terms)
 
-    def _expand(self, values: Values, n: int, output: str) -> tuple[Any, Any]:
+    def _expand(
+        self, values: Values, n: int, output: str
+    ) -> tuple["np.ndarray | csc_matrix", formulaic.ModelSpec]:
         # The intercept is made too, since it decides which factors lose a level.
         terms = [types.Term([types.Factor("1", eval_method="literal")])] * self.parsed.intercept
         terms += map(_looked_up, self.parsed.terms)
@@ -110,7 +115,7 @@ class FormulaEncoder:
         )
         return whole.__wrapped__[:, int(self.parsed.intercept) :], whole.model_spec
 
-    def _read(self, name: str, values: Any) -> Column:
+    def _read(self, name: str, values: object) -> Column:
         called, levels = f"X's column {name!r}", self.labelled[name]
         if levels is None:
             return read_numbers(called, values)
@@ -128,7 +133,7 @@ def learn_formula(
     counted: np.ndarray | None,
     all_levels: bool,
     n: int,
-) -> tuple[FormulaEncoder, Any]:
+) -> tuple[FormulaEncoder, DesignMatrix]:
     """An encoder for these values, and their X. Only the `counted` rows have a say in levels."""
     levels, coded = {}, dict(values)
     for factor in factors_of(parsed.terms):
@@ -141,9 +146,9 @@ def learn_formula(
     return encoder, encoder.matrix(coded, n)
 
 
-def complete_rows(n: int, columns: Mapping[Any, Column | Value]) -> np.ndarray:
+def complete_rows(n: int, columns: Iterable[Column | Value]) -> np.ndarray:
     """The positions of the rows in which nothing is missing."""
-    gaps = [c.missing if isinstance(c, Value) else missing(c) for c in columns.values()]
+    gaps = [c.missing if isinstance(c, Value) else missing(c) for c in columns]
     return np.flatnonzero(~np.any([np.zeros(n, bool), *gaps], axis=0))
 
 
@@ -154,12 +159,14 @@ def numbers_of(factor: Factor, values: Values) -> np.ndarray:
     return np.column_stack([read_numbers(factor.text, part) for part in parts])
 
 
-def total_offset(offsets: tuple[Factor, ...], values: Values) -> Any:
+def total_offset(offsets: tuple[Factor, ...], values: Values) -> np.ndarray | None:
     """The sum of these offsets, or None."""
-    return sum(numbers_of(factor, values) for factor in offsets) if offsets else None
+    return reduce(np.add, (numbers_of(factor, values) for factor in offsets)) if offsets else None
 
 
-def _levels(factor: Factor, column: Coded, stated: Levels | None, counted: Any) -> Levels:
+def _levels(
+    factor: Factor, column: Coded, stated: Levels | None, counted: np.ndarray | None
+) -> Levels:
     if stated is not None:
         column = column.matched(factor.text, stated)
     levels = column.used(counted)
@@ -173,7 +180,7 @@ def _looked_up(term: Term) -> types.Term:
     return types.Term([types.Factor(factor.text, eval_method="lookup") for factor in term])
 
 
-def _ready(value: Value) -> Any:
+def _ready(value: Value) -> object:
     columns = value.columns
     if not isinstance(columns, Coded):
         return columns

@@ -1,8 +1,7 @@
 """The value of each factor of a formula, on the rows that have every column it needs."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ from formulaic.utils.cast import as_columns
 from formulaic.utils.layered_mapping import LayeredMapping
 from formulaic.utils.stateful_transforms import stateful_eval
 
-from ..labels import Coded, Column, code_labels, missing, read_column
+from ..labels import Coded, Column, Levels, code_labels, missing, read_column
 from .parsing import Factor
 
 
@@ -20,9 +19,9 @@ from .parsing import Factor
 class Value:
     """A factor's value: one column, or several by name, and what `C()` was told of it."""
 
-    columns: Column | dict[Any, np.ndarray]
-    contrasts: Any = None
-    levels: tuple[Any, ...] | None = None
+    columns: Column | dict[Hashable, np.ndarray]
+    contrasts: object = None
+    levels: Levels | None = None
 
     @property
     def missing(self) -> np.ndarray:
@@ -30,14 +29,16 @@ class Value:
             return missing(np.column_stack(list(self.columns.values())))
         return missing(self.columns)
 
-    def __getitem__(self, rows: Any) -> "Value":
+    def __getitem__(self, rows: np.ndarray | slice) -> "Value":
         columns = self.columns
         if isinstance(columns, dict):
             return Value({name: column[rows] for name, column in columns.items()})
         return Value(columns[rows], self.contrasts, self.levels)
 
 
-def _categorical(values: Any, contrasts: Any = None, *, levels: Any = None) -> Value:
+def _categorical(
+    values: object, contrasts: object = None, *, levels: Iterable[Hashable] | None = None
+) -> Value:
     """`C()`. Coding waits until the rows to drop are known, and with them the unused levels."""
     return Value(code_labels(values), contrasts, None if levels is None else tuple(levels))
 
@@ -55,8 +56,8 @@ _FUNCTIONS = {name: TRANSFORMS[name] for name in TRANSFORMS.keys() - {"lag", "ha
 class Scope:
     """What factors read besides the data. `state` is filled by the first evaluation."""
 
-    variables: Mapping[str, Any]
-    state: dict[str, Any] = field(default_factory=dict)
+    variables: Mapping[str, object]
+    state: dict[str, object] = field(default_factory=dict)
 
     def evaluate(
         self, factors: Iterable[Factor], columns: Mapping[str, Column], rows: np.ndarray
@@ -79,7 +80,7 @@ class Scope:
 
 
 def scope_for(
-    factors: Sequence[Factor], columns: Iterable[str], caller: Mapping[str, Any], n: int
+    factors: Sequence[Factor], columns: Iterable[str], caller: Mapping[str, object], n: int
 ) -> Scope:
     """Keep those of the caller's variables that the factors name, as they are now."""
     names = {name for factor in factors for name in factor.names} - set(columns)
@@ -115,7 +116,7 @@ def categorical(column: Coded) -> pd.Categorical:
     return pd.Categorical.from_codes(column.codes, pd.Index(column.levels, tupleize_cols=False))
 
 
-def _as_value(text: str, result: Any, n: int) -> Value:
+def _as_value(text: str, result: object, n: int) -> Value:
     if isinstance(result, Value):
         return result
     if isinstance(result, pd.Series) and not result.index.equals(pd.RangeIndex(n)):

@@ -8,6 +8,7 @@ from itertools import chain
 
 from formulaic import Formula, SimpleFormula
 from formulaic.errors import FormulaicError
+from formulaic.parser import types
 
 _QUOTED = re.compile(r"`([^`]*)`")
 
@@ -94,7 +95,7 @@ def factors_of(terms: Iterable[Term]) -> tuple[Factor, ...]:
     return tuple(dict.fromkeys(chain(*terms)))
 
 
-def _terms(terms: Iterable) -> list[Term]:
+def _terms(terms: Iterable[types.Term]) -> list[Term]:
     read = []
     for term in terms:
         methods = [(factor.expr, factor.eval_method.value) for factor in term.factors]

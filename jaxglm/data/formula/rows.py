@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ...backend.control import is_traced
 from ...models.model import Model
-from ..frames import Table, shared_index
+from ..frames import NamedColumns, shared_index
 from ..intake import Data, as_numbers, counted_rows, take_in
 from ..labels import Coded, Column, code_labels, missing, read_column
 from .encoder import Values, complete_rows, learn_formula, numbers_of, total_offset
@@ -18,17 +19,17 @@ from .parsing import Factor, Parsed, factors_of, parse
 
 def take_formula(
     formula: str,
-    data: Any,
+    data: object,
     model: Model,
-    per_row: Mapping[str, Any],
-    caller: Mapping[str, Any],
+    per_row: Mapping[str, ArrayLike | None],
+    caller: Mapping[str, object],
     all_levels: bool,
 ) -> tuple[Data, bool]:
     """The rows, and whether the formula has an intercept.
 
     `per_row` holds the weights, offset and cluster, each None, an array or a column's name.
     """
-    table = Table(data, "data")
+    table = NamedColumns(data, "data")
     n, index = table.n_rows, shared_index(data=data, **per_row)
     named = [value for value in per_row.values() if isinstance(value, str)]
     table.require(named)
@@ -44,22 +45,22 @@ def take_formula(
     used = dict.fromkeys(name for f in factors for name in f.values if name in table.columns)
     columns = {name: read_column(f"the column {name!r}", table.columns[name]) for name in used}
     beside = {name: _read(name, value, table) for name, value in given.items()}
-    known = {name: column for name, column in beside.items() if not is_traced(column)}
+    known = [column for column in beside.values() if not is_traced(column)]
     scope = scope_for(factors, columns, caller, n)
 
-    rows = _some(complete_rows(n, {**columns, **{(k,): v for k, v in known.items()}}), n, columns)
+    rows = _some(complete_rows(n, [*columns.values(), *known]), n, columns)
     values = scope.evaluate(factors, columns, rows)
     # A transform can make gaps of its own, as log does of a negative number.
-    kept = _some(complete_rows(len(rows), values), n, {})
+    kept = _some(complete_rows(len(rows), values.values()), n, {})
     if len(kept) < len(rows):
         rows, values = rows[kept], {factor: value[kept] for factor, value in values.items()}
     beside = {name: column[rows] for name, column in beside.items()}
 
     counted = counted_rows(beside.get("weights"))
     encoder, X = learn_formula(parsed, scope, columns, values, counted, all_levels, len(rows))
-    if parsed.offsets:
-        beside["offset"] = total_offset(parsed.offsets, values)
-    taken = take_in(model, X, _response(parsed.responses, values, model), **beside)
+    offset = total_offset(parsed.offsets, values) if parsed.offsets else beside.get("offset")
+    y = _response(parsed.responses, values, model)
+    taken = take_in(model, X, y, beside.get("weights"), offset, beside.get("cluster"))
     response = " + ".join(factor.text for factor in parsed.responses)
     coding = replace(
         taken.coding, encoder=encoder, response=response, formula=formula, dropped=n - len(rows)
@@ -68,7 +69,7 @@ def take_formula(
     return replace(taken, row_labels=labels, coding=coding), parsed.intercept
 
 
-def _with_offset(parsed: Parsed, offset: Any) -> Parsed:
+def _with_offset(parsed: Parsed, offset: object) -> Parsed:
     """An offset given by name joins the formula's own, to be read from new data as they are."""
     if isinstance(offset, str):
         return replace(parsed, offsets=(*parsed.offsets, Factor(offset, is_column=True)))
@@ -77,7 +78,7 @@ def _with_offset(parsed: Parsed, offset: Any) -> Parsed:
     return parsed
 
 
-def _read(name: str, value: Any, table: Table) -> Any:
+def _read(name: str, value: ArrayLike, table: NamedColumns) -> Column:
     value = table.columns[value] if isinstance(value, str) else value
     if np.shape(value)[:1] != (table.n_rows,):
         raise ValueError(
@@ -85,7 +86,7 @@ def _read(name: str, value: Any, table: Table) -> Any:
             f"not shape {np.shape(value)}"
         )
     if is_traced(value):
-        return value
+        return cast(np.ndarray, value)  # it is only indexed, and handed on
     return code_labels(value) if name == "cluster" else np.asarray(as_numbers(name, value))
 
 
@@ -99,7 +100,7 @@ def _some(rows: np.ndarray, n: int, columns: Mapping[str, Column]) -> np.ndarray
     raise ValueError(f"no row has every value that the fit needs{cause}")
 
 
-def _response(responses: tuple[Factor, ...], values: Values, model: Model) -> Any:
+def _response(responses: tuple[Factor, ...], values: Values, model: Model) -> Column:
     first = values[responses[0]]
     if len(responses) == model.responses == 1 and isinstance(first.columns, Coded):
         stated = first.levels
