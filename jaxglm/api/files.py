@@ -5,8 +5,9 @@ import os
 import pathlib
 import pickle
 from collections.abc import Mapping
-from typing import Any, get_args
+from typing import get_args
 
+from ..backend.arrays import PyTree
 from ..backend.pickling import check_version, reduced_settings
 from ..fitting.goodness import Totals
 from ..models.model import Function, Model, Recipe, as_model
@@ -36,9 +37,9 @@ def load(
     path: str | os.PathLike[str],
     *,
     model: Model | Function | None = None,
-    context: Mapping[str, Any] | None = None,
+    context: Mapping[str, object] | None = None,
     trusted: bool = False,
-) -> Any:
+) -> PyTree:
     """Read a `Fit` that `save` wrote, or whatever a pickle of this or an earlier release holds.
 
     Args:
@@ -63,7 +64,7 @@ def load(
         raise damaged(source, error) from error
 
 
-def unpickle(kind: str, version: int, contents: bytes) -> Any:
+def unpickle(kind: str, version: int, contents: bytes) -> object:
     """The inverse of `pickling.reduced`. Pickles call it `jaxglm._unpickle`, so that name stays."""
     check_version(version, "this pickle")
     record = pickle.loads(contents)
@@ -83,8 +84,8 @@ def _fit(stored: Stored, trusted: bool = True) -> Fit:
 
 
 def _load_pickle(
-    contents: bytes, source: str, model: Model | None, context: Mapping[str, Any], trusted: bool
-) -> Any:
+    contents: bytes, source: str, model: Model | None, context: Mapping[str, object], trusted: bool
+) -> object:
     if not trusted:
         raise ValueError(
             f"{source} was not written by jg.save. If it is a pickle, loading it can run any "

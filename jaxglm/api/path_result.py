@@ -1,12 +1,13 @@
 """`Path`: the coefficients at each α, the choices that cross-validation makes, and their plots."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from ..backend.arrays import Array
 from ..backend.optional import require
-from ..backend.pickling import Reduced, reduced
+from ..backend.pickling import Record, Reduced, reduced
 from ..data.intake import Data
 from ..fitting.goodness import Totals
 from ..fitting.options import Options
@@ -15,6 +16,9 @@ from ..problem.penalties import ElasticNet
 from ..storage.rows import rows_from, rows_record
 from .fit import fit_data
 from .result import Fit
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _MOST_LABELS = 10
 
@@ -62,27 +66,27 @@ class Path:
         return self._fits.names
 
     @property
-    def params(self) -> Any:
+    def params(self) -> Array:
         return self._fits.params
 
     @property
-    def intercept(self) -> Any:
+    def intercept(self) -> Array:
         return self._fits.intercept
 
     @property
-    def coef(self) -> Any:
+    def coef(self) -> Array:
         return self._fits.coef
 
     @property
-    def extra(self) -> dict[str, Any]:
+    def extra(self) -> dict[str, Array]:
         return self._fits.extra
 
     @property
-    def status(self) -> Any:
+    def status(self) -> Array | int:
         return self._fits.status
 
     @property
-    def n_iter(self) -> Any:
+    def n_iter(self) -> Array | int:
         return self._fits.n_iter
 
     @property
@@ -107,7 +111,7 @@ class Path:
         penalty = ElasticNet(alpha * np.asarray(options.penalty.alpha), l1_ratio)
         return fit_data(model, data, replace(options, penalty=penalty))
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw each coefficient against α, and name the first to leave zero. Returns the axes."""
         ax, coef = self._axes(ax, "coefficient"), np.asarray(self.coef)
         description = self._fits.description
@@ -127,7 +131,7 @@ class Path:
                 text.set(parse_math=False, usetex=False)
         return ax
 
-    def plot_cv(self, ax: Any = None) -> Any:
+    def plot_cv(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the held-out loss against α, with a band of one standard error. Returns the axes."""
         mean, se = self._validated().mean, self._validated().se
         ax = self._axes(ax, "held-out mean NLL")
@@ -161,7 +165,7 @@ class Path:
         return reduced("path", record)
 
     @classmethod
-    def _from_record(cls, record: dict[str, Any]) -> "Path":
+    def _from_record(cls, record: Record) -> "Path":
         fits, l1_ratio = record["fits"], record["l1_ratio"]
         validation = record["validation"] and Validation(**record["validation"])
         penalty = ElasticNet(record["factors"], l1_ratio)
@@ -177,15 +181,15 @@ class Path:
             raise ValueError("no alpha gives every held-out row a finite loss")
         return self.validation
 
-    def _axes(self, ax: Any, label: str) -> Any:
+    def _axes(self, ax: "Axes | None", label: str) -> "Axes":
         ax = require("matplotlib.pyplot", "plot").subplots()[1] if ax is None else ax
         ax.set(xscale="log", xlabel="α", ylabel=label)
         return ax
 
-    def _mark_choices(self, ax: Any) -> None:
+    def _mark_choices(self, ax: "Axes") -> None:
         if self.validation is None:
             return
         for name, alpha, side in ("min", self.alpha_min, "right"), ("1se", self.alpha_1se, "left"):
             ax.axvline(alpha, color="0.3", linestyle=":", linewidth=1)
-            place = {"transform": ax.get_xaxis_transform(), "ha": side, "va": "top"}
-            ax.text(alpha, 0.98, f" {name} ", fontsize="small", **place)
+            place = ax.get_xaxis_transform()
+            ax.text(alpha, 0.98, f" {name} ", fontsize="small", transform=place, ha=side, va="top")

@@ -7,20 +7,21 @@ hands its results back. Neither move copies any rows.
 
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import AbstractMesh, AxisType, Mesh, NamedSharding, PartitionSpec
 
+from .arrays import Array
+
 
 @dataclass(frozen=True)
 class Spread:
     """The caller's mesh, and the axes of it that split `rows` rows, as far as they are known."""
 
-    mesh: Any  # abstract in a traced call
-    axes: Any = None
+    mesh: Mesh | AbstractMesh  # abstract in a traced call
+    axes: str | tuple[str, ...] | None = None
     rows: int | None = None
 
     @property
@@ -28,13 +29,13 @@ class Spread:
         return isinstance(self.mesh, AbstractMesh)
 
     @property
-    def twin(self) -> Any:
+    def twin(self) -> Mesh | AbstractMesh:
         """The same mesh with Auto axes."""
-        if self.traced:
+        if isinstance(self.mesh, AbstractMesh):
             return self.mesh.update_axis_types(dict.fromkeys(self.mesh.axis_names, AxisType.Auto))
         return Mesh(self.mesh.devices, self.mesh.axis_names)
 
-    def inward(self, array: Any) -> Any:
+    def inward(self, array: Array) -> Array:
         """An argument on the twin. NumPy rows go straight to the devices that need them."""
         if not self.traced:
             return jax.device_put(array, self._sharding(self.twin, np.shape(array)))
@@ -43,12 +44,12 @@ class Spread:
             return jax.sharding.reshard(array, NamedSharding(self.twin, PartitionSpec()))
         return array
 
-    def outward(self, array: Any) -> Any:
+    def outward(self, array: Array) -> Array:
         """A result for the caller: split as the rows are if it has them, and otherwise whole."""
         if not self.mesh.explicit_axes:
             return array
         sharding = self._sharding(self.mesh, np.shape(array))
-        if self.traced:
+        if isinstance(self.mesh, AbstractMesh):
             with jax.sharding.use_abstract_mesh(self.mesh):
                 return jax.sharding.reshard(array, sharding)
         if sharding.spec:
@@ -56,7 +57,7 @@ class Spread:
         # An array that is committed to no device mixes with any, whether a mesh is set or not.
         return jnp.asarray(np.asarray(array))
 
-    def _sharding(self, mesh: Any, shape: tuple[int, ...]) -> NamedSharding:
+    def _sharding(self, mesh: Mesh | AbstractMesh, shape: tuple[int, ...]) -> NamedSharding:
         spec = (None,) * shape.index(self.rows) + (self.axes,) if self.rows in shape else ()
         return NamedSharding(mesh, PartitionSpec(*spec))
 
@@ -73,13 +74,17 @@ def spread_of(arrays: list[jax.Array], traced: bool) -> Spread | None:
     return max(needed, key=lambda spread: spread.rows or 0, default=None)
 
 
-def mesh_scope(spread: Spread | None, traced: bool) -> AbstractContextManager[Any]:
+def mesh_scope(spread: Spread | None, traced: bool) -> AbstractContextManager[object]:
     """Where a call computes: on the twin if it is traced, and else wherever its arrays are."""
     if not traced:
         return jax.set_mesh(None)
-    return nullcontext() if spread is None else jax.sharding.use_abstract_mesh(spread.twin)
+    return (
+        nullcontext()
+        if spread is None
+        else jax.sharding.use_abstract_mesh(spread.twin.abstract_mesh)
+    )
 
 
-def no_mesh() -> AbstractContextManager[Any]:
+def no_mesh() -> AbstractContextManager[object]:
     """A scope to trace in, since a jaxpr remembers the mesh that was set when it was made."""
     return jax.sharding.use_abstract_mesh(AbstractMesh((), ()))

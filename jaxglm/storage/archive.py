@@ -5,20 +5,19 @@ import json
 import os
 import shutil
 from pathlib import Path
-from typing import Any
 from uuid import uuid4
 from zipfile import ZipFile, ZipInfo
 
 import numpy as np
 
-from ..backend.pickling import VERSION, check_version
+from ..backend.pickling import VERSION, Record, check_version
 from .values import decode, encode
 
 _FORMAT = "jaxglm fit"
 _RECORD = "record.json"
 
 
-def pack(record: dict[str, Any]) -> bytes:
+def pack(record: Record) -> bytes:
     """The file's contents."""
     arrays: dict[str, np.ndarray] = {}
     try:
@@ -37,7 +36,7 @@ def pack(record: dict[str, Any]) -> bytes:
     return stream.getvalue()
 
 
-def unpack(contents: bytes, source: str) -> dict[str, Any]:
+def unpack(contents: bytes, source: str) -> Record:
     """The record in a file's contents. The archive's checksums show any damage."""
     try:
         archive = ZipFile(io.BytesIO(contents))

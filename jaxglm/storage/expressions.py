@@ -6,7 +6,6 @@ file, a module or an attribute of a value.
 
 import ast
 from collections.abc import Collection, Mapping
-from typing import Any
 
 import numpy as np
 from formulaic.transforms import TRANSFORMS
@@ -34,7 +33,7 @@ _NUMPY = {name for name, value in vars(np).items() if isinstance(value, np.ufunc
 
 
 def check_expression(
-    factor: Factor, columns: Collection[str], variables: Mapping[str, Any]
+    factor: Factor, columns: Collection[str], variables: Mapping[str, object]
 ) -> None:
     """Raise unless the factor is only columns, arithmetic, transforms and these variables."""
     if factor.is_column:
@@ -54,7 +53,7 @@ def check_expression(
         )
 
 
-def _refused(node: ast.AST, columns: set[str], variables: Mapping[str, Any]) -> ast.AST | None:
+def _refused(node: ast.AST, columns: set[str], variables: Mapping[str, object]) -> ast.AST | None:
     """The first part of this expression that is not allowed."""
     children = list(ast.iter_child_nodes(node))
     match node:

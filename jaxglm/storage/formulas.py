@@ -1,10 +1,10 @@
 """A formula's encoder in a record. This module needs formulaic, so it is imported late."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
+from ..backend.pickling import Record
 from ..data.formula.encoder import FormulaEncoder
 from ..data.formula.evaluation import Scope
 from ..data.formula.parsing import Factor, Parsed, factors_of
@@ -13,7 +13,7 @@ from .expressions import check_expression
 from .values import is_plain
 
 
-def formula_record(encoder: FormulaEncoder) -> tuple[dict[str, Any], dict[str, Any]]:
+def formula_record(encoder: FormulaEncoder) -> tuple[Record, dict[str, object]]:
     """The record, and the caller's variables that a file cannot hold, such as functions."""
     parsed = encoder.parsed
     # Every formula can use `np`, whether or not its caller had imported it.
@@ -37,9 +37,7 @@ def formula_record(encoder: FormulaEncoder) -> tuple[dict[str, Any], dict[str, A
     return record, context
 
 
-def formula_from(
-    record: dict[str, Any], context: Mapping[str, Any], trusted: bool
-) -> FormulaEncoder:
+def formula_from(record: Record, context: Mapping[str, object], trusted: bool) -> FormulaEncoder:
     """The encoder. Unless it is trusted, every expression that it could evaluate is checked."""
     if absent := [name for name in record["context"] if name not in context]:
         raise ValueError(
@@ -71,5 +69,5 @@ def _pair(factor: Factor) -> list[str | bool]:
     return [factor.text, factor.is_column]
 
 
-def _factors(pairs: list[list[Any]]) -> tuple[Factor, ...]:
+def _factors(pairs: list[tuple[str, bool]]) -> tuple[Factor, ...]:
     return tuple(Factor(*pair) for pair in pairs)

@@ -13,11 +13,15 @@ from collections.abc import Callable
 from functools import partial
 from pkgutil import resolve_name
 from types import CodeType, ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ..backend.pickling import Public
+from ..backend.arrays import Array, PyTree
+from ..backend.pickling import Public, Record, Reduced
+from ..data.coding import TermColumns
+from ..data.labels import Levels
+from ..models.model import Model
 from .record import Stored
 
 _PUBLIC_MODULES = ("jaxglm", "jaxglm.plot", "jaxglm.sklearn", "jaxglm.special")
@@ -68,18 +72,18 @@ _PART = re.compile(r"models\.(draws\.|(classification|continuous|counts|parts)\.
 class Unpickler(pickle.Unpickler):
     """Reads a pickle of any format. `make_fit` turns a record and its code into a `Fit`."""
 
-    def __init__(self, contents: bytes, make_fit: Callable[[Stored], Any]) -> None:
+    def __init__(self, contents: bytes, make_fit: Callable[[Stored], object]) -> None:
         super().__init__(io.BytesIO(contents))
         self.make_fit = make_fit
 
-    def find_class(self, module: str, name: str) -> Any:
+    def find_class(self, module: str, name: str) -> object:
         if module == "cloudpickle.cloudpickle" and name in _HOOKS:
             return partial(_HOOKS[name], super().find_class(module, name))
         if module.startswith("jaxglm.") and (found := self._stand_in(module, name)):
             return found
         return super().find_class(module, name)
 
-    def _stand_in(self, module: str, name: str) -> Any:
+    def _stand_in(self, module: str, name: str) -> object:
         match path := f"{module.removeprefix('jaxglm.')}.{name}":
             case "fitting.result._restore":
                 return lambda *state: self.make_fit(_fit(*state))
@@ -103,12 +107,16 @@ class Unpickler(pickle.Unpickler):
 class _Structure:
     """A dataclass, as its attributes."""
 
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> PyTree: ...
+
 
 class _Settings:
     """A solver or a penalty. It is in its container before it has its state, so it must turn."""
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        made = Public(f"jaxglm:{type(self).__name__}")(**state)
+    def __setstate__(self, state: Record) -> None:
+        made = resolve_name(f"jaxglm:{type(self).__name__}")(**state)
         vars(self).update(vars(made))
         self.__class__ = type(made)
 
@@ -118,25 +126,25 @@ class _Part:
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.settings: dict[str, Any] = {}
+        self.settings: Record = {}
 
-    def __setstate__(self, bound: dict[str, Any]) -> None:
+    def __setstate__(self, bound: Record) -> None:
         self.name, self.settings = bound["fn"].name, dict(bound["settings"])
 
     # A user's function may have taken the NLL out of a built-in model.
-    def __call__(self, *args: Any, **extra: Any) -> Any:
+    def __call__(self, *args: Array, **extra: Array) -> Array:
         return _built_in(self).row_nll(*args, **extra)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> Reduced:
         return getattr, (_built_in(self), "row_nll")
 
 
-def _built_in(nll: _Part, title: str = "", classes: Any = (0, 1)) -> Any:
+def _built_in(nll: _Part, title: str = "", classes: Levels = (0, 1)) -> Model:
     """Today's model with this NLL. The title tells apart those that share one."""
     if nll.name not in _NLLS:
         raise ValueError(f"a model in this pickle uses {nll.name}, which was private to jaxglm")
     name, link = _NLLS[nll.name]
-    arguments: dict[str, Any] = {"link": link} if link else dict(nll.settings)
+    arguments: Record = {"link": link} if link else dict(nll.settings)
     if title == "logistic" and link == "logit":
         name, arguments = title, {}
     elif name in ("binomial", "poisson") and title.startswith("quasi"):
@@ -147,11 +155,11 @@ def _built_in(nll: _Part, title: str = "", classes: Any = (0, 1)) -> Any:
         # Only the logarithm was kept, and exp(log(3)) is not 3.
         df = math.exp(log_df := arguments["log_df"])
         arguments = {"df": short if math.log(short := float(f"{df:.14g}")) == log_df else df}
-    model = Public(f"jaxglm:{name}")(**arguments)
+    model = resolve_name(f"jaxglm:{name}")(**arguments)
     return model.symmetric if nll.name.endswith("._softmax") else model
 
 
-def _model(state: dict[str, Any]) -> Any:
+def _model(state: Record) -> Model:
     nll, form = state["row_nll"], state["form"]
     functions = {
         "mean": state["row_mean"],
@@ -179,7 +187,7 @@ def _model(state: dict[str, Any]) -> Any:
     }
     declared = ("predictors", "responses", "dispersion", "is_likelihood", "absorbs_intercept")
     kept = ("classes", "symmetric", "support", "predictor_names", "name", "pure")
-    return Public("jaxglm:Model")(
+    return Model(
         nll,
         extra=extra,
         **functions,
@@ -188,12 +196,18 @@ def _model(state: dict[str, Any]) -> Any:
     )
 
 
-def _fit(description: Any, dtype: np.dtype, leaves: Any, estimate: Any, totals: Any) -> Stored:
+def _fit(
+    description: _Structure,
+    dtype: np.dtype,
+    leaves: object,
+    estimate: _Structure,
+    totals: NamedTuple,
+) -> Stored:
     """The leaves are those of the model's trace, which is made again."""
     record = dict(vars(description), dtype=dtype.name, model=None)
     coding = record["coding"] = dict(vars(description.coding))
     encoder = coding["encoder"]
-    context: dict[str, Any] = {}
+    context: dict[str, object] = {}
     if isinstance(encoder, list):
         coding["encoder"], context = _formula(*encoder)
     elif encoder is not None:
@@ -205,9 +219,15 @@ def _fit(description: Any, dtype: np.dtype, leaves: Any, estimate: Any, totals: 
 
 
 def _formula(
-    parsed: Any, scope: Any, columns: Any, levels: Any, all_levels: bool, names: Any, terms: Any
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    def pair(factor: Any) -> list[str | bool]:
+    parsed: _Structure,
+    scope: _Structure,
+    columns: Record,
+    levels: dict[_Structure, Levels],
+    all_levels: bool,
+    names: tuple[str, ...],
+    terms: TermColumns,
+) -> tuple[Record, dict[str, object]]:
+    def pair(factor: _Structure) -> list[str | bool]:
         return [factor.text, factor.is_column]
 
     record = {
@@ -234,19 +254,21 @@ def _module(real: Callable[[str], ModuleType], name: str) -> ModuleType:
     return ModuleType(name) if is_private else real(name)
 
 
-def _function(real: Callable[..., Any], code: CodeType, scope: dict[str, Any], *rest: Any) -> Any:
+def _function(
+    real: Callable[..., object], code: CodeType, scope: dict[str, object], *rest: object
+) -> object:
     """The functions of `special` are compiled, so cloudpickle stored their code, not their name."""
     if scope.get("__name__") == "jaxglm.special":
         return Public(f"jaxglm.special:{code.co_name}")
     return real(code, scope, *rest)
 
 
-def _function_state(real: Callable[..., None], function: Any, state: Any) -> None:
+def _function_state(real: Callable[..., None], function: object, state: object) -> None:
     if not isinstance(function, Public):
         real(function, state)
 
 
-_HOOKS: dict[str, Callable[..., Any]] = {
+_HOOKS: dict[str, Callable[..., object]] = {
     "subimport": _module,
     "_make_function": _function,
     "_function_setstate": _function_state,

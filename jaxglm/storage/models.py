@@ -1,11 +1,10 @@
 """A model in a record: a built-in one by its constructor, and a user's own by its values."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ..backend.pickling import Record
 from ..backend.precision import HOST
 from ..models.model import Model, Recipe
 from ..models.parts import build
@@ -20,11 +19,11 @@ _SMALL, _LARGE = 4.0, (50.0, 300.0)
 _TOLERANCE = 1e-6
 
 
-def model_record(model: Model, estimates: np.ndarray) -> dict[str, Any]:
-    """What identifies the model. `estimates` is the flat vector of one fit, extras last."""
+def model_record(model: Model, fitted: np.ndarray) -> Record:
+    """What identifies the model. `fitted` holds the extras of one fit."""
     if model.recipe:
         return model.recipe._asdict()
-    u, y = _test_rows(model, estimates)
+    u, y = _test_rows(model, fitted)
     return {
         "name": model.name,
         "predictor_names": model.predictor_names,
@@ -33,7 +32,7 @@ def model_record(model: Model, estimates: np.ndarray) -> dict[str, Any]:
     }
 
 
-def model_from(record: dict[str, Any] | None, given: Model | None, penalised: bool) -> Model:
+def model_from(record: Record | None, given: Model | None, penalised: bool) -> Model:
     """The model that was fitted. One that is `given` must be the same."""
     if given and penalised and given.symmetric:
         given = given.symmetric
@@ -61,7 +60,7 @@ def model_from(record: dict[str, Any] | None, given: Model | None, penalised: bo
     return Model(**given.arguments | names)  # so that the summary stays the same
 
 
-def _declared(model: Model) -> dict[str, Any]:
+def _declared(model: Model) -> Record:
     arguments = model.arguments
     keys = "predictors responses classes dispersion is_likelihood absorbs_intercept"
     return {key: arguments[key] for key in keys.split()} | {
@@ -70,13 +69,12 @@ def _declared(model: Model) -> dict[str, Any]:
     }
 
 
-def _test_rows(model: Model, estimates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _test_rows(model: Model, fitted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Rows of η and extras, with a response for each. The record keeps them."""
     rng = np.random.default_rng(0)
     eta = rng.uniform(-_SMALL, _SMALL, (_ROWS, model.predictors))
     eta[::3] = np.abs(eta[::3]) / _SMALL  # an identity link may allow only these
     eta[::8] = np.sign(eta[::8]) * rng.choice(_LARGE, eta[::8].shape)
-    fitted = estimates[len(estimates) - len(model.starts) :]
     # Extras stay near the start or the estimate, where any constraint on their order holds.
     centres = np.array([model.starts, np.where(np.abs(fitted) < _LARGE[0], fitted, model.starts)])
     extras = centres[rng.integers(2, size=_ROWS)] + rng.uniform(-0.1, 0.1, (_ROWS, 1))
@@ -102,7 +100,7 @@ def _values(model: Model, u: np.ndarray, y: np.ndarray) -> dict[str, np.ndarray]
         return HOST.deliver(jax.jit(jax.vmap(row))(u, y))
 
 
-def _difference(record: dict[str, Any], model: Model) -> str | None:
+def _difference(record: Record, model: Model) -> str | None:
     """The first way in which the model is not the recorded one."""
     declared, table = _declared(model), record["table"]
     for key, then in record["declared"].items():

@@ -1,13 +1,15 @@
 """A fit as a record of plain values, and back. The keys are the format, so they never change."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
+from ..backend.arrays import Scalar
 from ..backend.control import is_traced
 from ..backend.optional import require
+from ..backend.pickling import Record
 from ..backend.precision import Precision
 from ..data.coding import Coding
 from ..data.frames import FrameEncoder
@@ -32,13 +34,17 @@ class Stored(NamedTuple):
     A pickle stores these three by name, so the names are part of the format.
     """
 
-    record: dict[str, Any]
+    record: Record
     model: Model | None
-    context: Mapping[str, Any]
+    context: Mapping[str, object]
 
 
 def store(
-    description: Description, dtype: np.dtype, estimate: Estimate, loglik: Any, deviance: Any
+    description: Description,
+    dtype: np.dtype,
+    estimate: Estimate,
+    loglik: Scalar | None,
+    deviance: Scalar | None,
 ) -> Stored:
     """A fit without its rows. A statistic that its model lacks is None."""
     if is_traced(estimate):
@@ -49,21 +55,20 @@ def store(
     }
     numbers["history"] = estimate.history and estimate.history._asdict()
     numbers = jax.tree.map(np.asarray, numbers)
-    model, finite = description.model, numbers["finite"]
+    model, layout = description.model, description.layout
+    extras = layout.extras_of(numbers["finite"])
     coding, context = _coding_record(description.coding)
     record = {
         **{key: getattr(description, key) for key in _DESCRIPTION},
         "dtype": dtype.name,
-        "model": model_record(model, np.resize(finite, finite.shape[-1])),
+        "model": model_record(model, np.resize(extras, layout.extras)),
         "coding": coding,
         "numbers": numbers,
     }
     return Stored(record, None if model.recipe else model, context)
 
 
-def restore(
-    stored: Stored, trusted: bool
-) -> tuple[Description, Likelihood, Estimate, dict[str, Any]]:
+def restore(stored: Stored, trusted: bool) -> tuple[Description, Likelihood, Estimate, Record]:
     """The inverse of `store`, with the model traced again."""
     record = stored.record
     model = model_from(record["model"], stored.model, record["penalised"])
@@ -80,20 +85,26 @@ def restore(
     return description, likelihood, estimate, {key: numbers[key] for key in ("loglik", "deviance")}
 
 
-def _coding_record(coding: Coding) -> tuple[dict[str, Any], dict[str, Any]]:
+def _coding_record(coding: Coding) -> tuple[Record, dict[str, object]]:
     """How labelled data becomes numbers, and the context of its formula."""
-    encoder: Any = coding.encoder
-    context: dict[str, Any] = {}
+    record = {key: getattr(coding, key) for key in _CODING} | {"encoder": None}
+    encoder = coding.encoder
+    context: dict[str, object] = {}
     if isinstance(encoder, FrameEncoder):
-        encoder = {"kind": "frame", "columns": encoder.columns, "all_levels": encoder.all_levels}
+        record["encoder"] = {
+            "kind": "frame",
+            "columns": encoder.columns,
+            "all_levels": encoder.all_levels,
+        }
     elif encoder is not None:
-        from .formulas import formula_record
+        from .formulas import FormulaEncoder, formula_record
 
-        encoder, context = formula_record(encoder)
-    return {key: getattr(coding, key) for key in _CODING} | {"encoder": encoder}, context
+        assert isinstance(encoder, FormulaEncoder)
+        record["encoder"], context = formula_record(encoder)
+    return record, context
 
 
-def _coding_from(record: dict[str, Any], context: Mapping[str, Any], trusted: bool) -> Coding:
+def _coding_from(record: Record, context: Mapping[str, object], trusted: bool) -> Coding:
     """The inverse of `_coding_record`."""
     encoder = record["encoder"]
     if encoder is not None and encoder["kind"] == "frame":
@@ -106,9 +117,7 @@ def _coding_from(record: dict[str, Any], context: Mapping[str, Any], trusted: bo
     return Coding(encoder, **{key: record[key] for key in _CODING})
 
 
-def _check_shapes(
-    description: Description, numbers: dict[str, Any], batch: tuple[int, ...]
-) -> None:
+def _check_shapes(description: Description, numbers: Record, batch: tuple[int, ...]) -> None:
     size = description.layout.size
     shapes = dict.fromkeys(("finite", "direction", "aliased", "separated"), (*batch, size))
     if numbers["cov"] is not None:

@@ -2,38 +2,42 @@
 
 import datetime as dt
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from fractions import Fraction
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from ..backend.arrays import PyTree
 from ..backend.optional import require
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class _Type(NamedTuple):
     """How to take a value apart into simpler ones, and to build it from them."""
 
-    parts: Callable[[Any], Any]
-    build: Callable[..., Any]
+    parts: Callable[..., Iterable[object]]
+    build: Callable[..., object]
 
 
 def _pandas() -> ModuleType:
     return require("pandas", "formula")
 
 
-def _clock(kind: Any) -> _Type:
+def _clock(kind: type[dt.time] | type[dt.datetime]) -> _Type:
     return _Type(
         lambda x: [x.replace(tzinfo=None).isoformat(), x.tzinfo, x.fold],
         lambda text, zone, fold: kind.fromisoformat(text).replace(tzinfo=zone, fold=fold),
     )
 
 
-def _timestamp(instant: np.datetime64, zone: dt.timezone | ZoneInfo | None) -> Any:
+def _timestamp(instant: np.datetime64, zone: dt.timezone | ZoneInfo | None) -> "pd.Timestamp":
     stamp = _pandas().Timestamp(instant)
     return stamp if zone is None else stamp.tz_localize("UTC").tz_convert(zone)
 
@@ -71,7 +75,7 @@ _SCALARS = {
 _TYPES = _COLLECTIONS | _SCALARS
 
 
-def encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
+def encode(value: PyTree, arrays: dict[str, np.ndarray]) -> PyTree:
     """The value as JSON, with `{"$type": parts}` for what JSON lacks. Its arrays join `arrays`."""
     # By exact type: a subclass, such as an enumeration, would come back as something else.
     kind = type(value)
@@ -94,7 +98,7 @@ def encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     return encoded
 
 
-def decode(encoded: Any, arrays: Mapping[str, np.ndarray]) -> Any:
+def decode(encoded: PyTree, arrays: Mapping[str, np.ndarray]) -> PyTree:
     """The inverse of `encode`."""
     if isinstance(encoded, list):
         return [decode(item, arrays) for item in encoded]
@@ -108,7 +112,7 @@ def decode(encoded: Any, arrays: Mapping[str, np.ndarray]) -> Any:
     return _TYPES[tag[1:]].build(*decode(parts, arrays))
 
 
-def is_plain(value: Any) -> bool:
+def is_plain(value: object) -> bool:
     """Whether a file can hold this value."""
     try:
         encode(value, {})
