@@ -5,10 +5,11 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..backend.arrays import PyTree
 from ..backend.optional import require
 from ..backend.precision import HOST
 from ..data.intake import as_numbers, find_fault, take_in
@@ -16,6 +17,7 @@ from ..matrices.sparse import Sparse
 from ..models.model import Function, Model, as_model
 from .function_target import FunctionTarget
 from .model_target import ModelTarget
+from .probes import probes_for
 from .report import Report
 from .target import NAMES, Target
 from .trial import Trial
@@ -26,15 +28,15 @@ if TYPE_CHECKING:
 
 def check(
     model: Model | Function,
-    X: Any,
-    y: Any,
+    X: object,
+    y: object,
     *,
     value: Function | None = None,
     gradient: Function | None = None,
     hessian: Function | None = None,
     of: str = "nll",
     reduction: str = "sum",
-    at: Any = None,
+    at: object = None,
     intercept: bool = True,
 ) -> Report:
     """Compare formulas worked out by hand with autodiff, and name any mistake.
@@ -59,20 +61,21 @@ def check(
         if given not in options:
             raise ValueError(f"{name} must be one of {list(options)}, not {given!r}")
     model = as_model(model)
-    if at is not None:
-        at = np.array(as_numbers("at", at), float)
-        model = model.taking(at.shape[1:])
+    point = None if at is None else np.array(as_numbers("at", at), float)
+    if point is not None:
+        model = model.taking(point.shape[1:])
     with _quiet_float64():
-        target = _model_target(model, X, y, intercept, at)
+        target = _model_target(model, X, y, intercept)
+        target.probes = probes_for(target, point)
         subject = f"{model.name} on {target.rows} rows"
         return _report(subject, target, (value, gradient, hessian), of, reduction)
 
 
 def check_function(
     fn: Function,
-    x0: Any,
+    x0: PyTree,
     *,
-    args: tuple[Any, ...] = (),
+    args: tuple[PyTree, ...] = (),
     gradient: Function | None = None,
     hessian: Function | None = None,
 ) -> Report:
@@ -118,7 +121,7 @@ def _quiet_float64() -> Iterator[None]:
         yield
 
 
-def _model_target(model: Model, X: Any, y: Any, intercept: bool, at: Any) -> ModelTarget:
+def _model_target(model: Model, X: object, y: object, intercept: bool) -> ModelTarget:
     """The inputs, checked as `fit` checks them, in plain float64 arrays."""
     data, likelihood = take_in(model, X, y), model.traced()
     codes = np.array(data.y, float)
@@ -134,4 +137,4 @@ def _model_target(model: Model, X: Any, y: Any, intercept: bool, at: Any) -> Mod
         shown = np.array(model.classes)[codes.astype(int)]
     else:
         shown = codes.astype(np.int64) if data.y.dtype.kind in "biu" else codes
-    return ModelTarget(likelihood, X, codes, shown, intercept, at)
+    return ModelTarget(likelihood, X, codes, shown, intercept)

@@ -1,15 +1,15 @@
 """A plain function of a pytree as the target of a check."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ..backend.arrays import PyTree, Scalar
 from ..backend.tracing import Traced, trace
-from .target import Exact, Probe, Rows, Vector, show, step_inside
+from .target import Exact, Probe, Subset, Vector, show, step_inside
 
 
 @jax.jit
@@ -22,7 +22,7 @@ class FunctionTarget:
 
     rows: int | None = None
 
-    def __init__(self, fn: Callable[..., Any], x0: Any, args: tuple[Any, ...]) -> None:
+    def __init__(self, fn: Callable[..., Scalar], x0: PyTree, args: tuple[PyTree, ...]) -> None:
         if isinstance(x0, list) and all(np.isscalar(item) for item in x0):
             x0 = np.array(x0)
         paths, self.structure = jax.tree.flatten_with_path(x0)
@@ -51,7 +51,7 @@ class FunctionTarget:
         self.lengths = np.minimum(natural, widest)
         self.probes = self._probes(np.where(natural < 1e9 * widest, natural, widest), widest)
 
-    def exact(self, order: int, point: Vector, rows: Rows = None) -> Exact:
+    def exact(self, order: int, point: Vector, rows: Subset = None) -> Exact:
         _, gradient, hessian = self._evaluate(point)
         if order == 1:
             size = abs(gradient) + abs(hessian) @ self.lengths / 10
@@ -61,7 +61,7 @@ class FunctionTarget:
         blur = min((abs(point) / self.lengths).max(), 1e5)
         return Exact(hessian.ravel(), size, size * (10 + blur))
 
-    def arguments(self, point: Vector, rows: Rows) -> tuple[Any, ...]:
+    def arguments(self, point: Vector, rows: Subset) -> tuple[PyTree, ...]:
         return self._unravel(point.copy()), *self._fresh_args()
 
     def label(self, index: int) -> str:
@@ -101,15 +101,15 @@ class FunctionTarget:
         far += [around(widest * r) for r in (1, 3)]
         return [*map(Probe, near), *(Probe(point, far=True) for point in [self.start, *far])]
 
-    def _unravel(self, point: Any) -> Any:
+    def _unravel(self, point: Vector | Array) -> PyTree:
         stops = np.cumsum([0, *(int(np.prod(shape)) for shape in self.shapes)])
         pieces = zip(stops, stops[1:], self.shapes, strict=False)
         return jax.tree.unflatten(self.structure, [point[a:b].reshape(s)[()] for a, b, s in pieces])
 
-    def _fresh_args(self) -> tuple[Any, ...]:
+    def _fresh_args(self) -> tuple[PyTree, ...]:
         """Copies of the arrays in `args`, with floats in float64."""
 
-        def fresh(leaf: Any) -> Any:
+        def fresh(leaf: object) -> object:
             if not isinstance(leaf, np.ndarray | jax.Array):
                 return leaf
             wide = float if jnp.issubdtype(leaf.dtype, jnp.floating) else leaf.dtype

@@ -1,18 +1,21 @@
 """Run a jaxpr with a rule of one's own for its operations."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from jax.extend import core
 
-Rule = Callable[[core.JaxprEqn, list[Any]], list[Any]]
+from ..backend.arrays import Array
+
+Rule = Callable[[core.JaxprEqn, list[Array]], Sequence[Array]]
 
 
-def interpret(jaxpr: core.Jaxpr, constants: Sequence[Any], inputs: Any, rule: Rule) -> list[Any]:
+def interpret(
+    jaxpr: core.Jaxpr, constants: Sequence[Array], inputs: Sequence[Array], rule: Rule
+) -> list[Array]:
     """The jaxpr's outputs, with `rule` giving the results of each operation."""
     values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*constants, *inputs], strict=True))
 
-    def read(var: Any) -> Any:
+    def read(var: core.Var | core.Literal) -> Array:
         return var.val if isinstance(var, core.Literal) else values[var]
 
     for eqn in jaxpr.eqns:
@@ -20,7 +23,7 @@ def interpret(jaxpr: core.Jaxpr, constants: Sequence[Any], inputs: Any, rule: Ru
     return list(map(read, jaxpr.outvars))
 
 
-def bind(eqn: core.JaxprEqn, values: Sequence[Any]) -> list[Any]:
+def bind(eqn: core.JaxprEqn, values: Sequence[Array]) -> list[Array]:
     """One operation's results, as JAX computes them."""
     results = eqn.primitive.bind(*values, **eqn.primitive.get_bind_params(eqn.params))
     return results if eqn.primitive.multiple_results else [results]

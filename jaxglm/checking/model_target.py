@@ -2,19 +2,17 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from ..models import derived
 from ..models.likelihood import Likelihood
-from .probes import probes_for
-from .target import Exact, Rows, Vector, show
+from .target import Exact, Probe, Subset, Vector, show
 
 
 def row_derivatives(likelihood: Likelihood, u: np.ndarray, y: np.ndarray) -> list[np.ndarray]:
     """Each row's NLL, score and curvature, with the rows first."""
-    return [np.moveaxis(part, -1, 0) for part in likelihood.derivatives(u.T, y.T, 2)]
+    return [np.moveaxis(np.asarray(part), -1, 0) for part in likelihood.derivatives(u.T, y.T, 2)]
 
 
 class ModelTarget:
@@ -31,7 +29,6 @@ class ModelTarget:
         y: np.ndarray,
         y_as_given: np.ndarray,
         intercept: bool,
-        at: np.ndarray | None,
     ) -> None:
         self.likelihood, self.X, self.y, self.y_as_given = likelihood, X, y, y_as_given
         self.form, self.intercept = likelihood.form, intercept
@@ -46,9 +43,7 @@ class ModelTarget:
         self.slot = np.r_[np.tile(np.arange(k), columns), k + extras]
         self.column = np.r_[np.repeat(np.arange(columns), k), np.full_like(extras, columns)]
         self.padded = np.column_stack([X, np.ones(len(X))])
-        if at is not None and at.shape not in (self.shape, (size,)):
-            raise ValueError(f"at must have the shape of params, {self.shape}, not {at.shape}")
-        self.probes = probes_for(self, [] if at is None else [at.ravel()])
+        self.probes: list[Probe] = []  # `probes_for` finds them, by evaluating this target
 
     def local(self, point: Vector, X: np.ndarray | None = None) -> np.ndarray:
         """Each row's predictors and extras."""
@@ -61,7 +56,7 @@ class ModelTarget:
         """The NLL, score and curvature of rows with the local parameters `u`."""
         return row_derivatives(self.likelihood, u, self.y if y is None else y)
 
-    def exact(self, order: int, point: Vector, rows: Rows = None) -> Exact:
+    def exact(self, order: int, point: Vector, rows: Subset = None) -> Exact:
         nll, score, curvature = self.by_row(self.local(point))
         # How far rounding in Xθ moves a row, in units of eps.
         blur = np.minimum(self.local(abs(point), abs(self.X)), 1e5)
@@ -79,14 +74,15 @@ class ModelTarget:
             size = size + size.mean(0)  # one row's terms may cancel
         return Exact(
             self.total(value, rows),
-            self.total(size, rows, abs),
-            self.total(size + reach, rows, abs),
+            self.total(size, rows, magnitudes=True),
+            self.total(size + reach, rows, magnitudes=True),
         )
 
-    def total(self, by_row: np.ndarray, rows: Rows = None, adapt: Any = np.asarray) -> Vector:
-        """Σ nll, Xᵀs or XᵀWX, flat."""
+    def total(self, by_row: np.ndarray, rows: Subset = None, magnitudes: bool = False) -> Vector:
+        """Σ nll, Xᵀs or XᵀWX, flat. With `magnitudes`, |X| stands for X."""
         chosen = slice(None) if rows is None else rows
-        by_row, X = by_row[chosen], adapt(self.padded[chosen])
+        by_row, X = by_row[chosen], self.padded[chosen]
+        X = abs(X) if magnitudes else X
         if by_row.ndim == 1:
             return by_row.sum(keepdims=True)
         if by_row.ndim == 2:
@@ -106,7 +102,7 @@ class ModelTarget:
         unknown = (self.slot >= self.form.predictors) & (structure.classes is None)
         return np.where(np.outer(unknown, unknown).ravel(), np.nan, total)
 
-    def arguments(self, point: Vector, rows: Rows) -> tuple[Any, ...]:
+    def arguments(self, point: Vector, rows: Subset) -> tuple[np.ndarray, ...]:
         chosen = slice(None) if rows is None else rows
         params = point.reshape(self.shape)
         return params.copy(), self.X[chosen].copy(), self.y_as_given[chosen].copy()

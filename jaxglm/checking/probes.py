@@ -1,23 +1,22 @@
 """Choose the points at which a model's formulas are compared, whatever the data's scale."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
 
 import numpy as np
 
+from .model_target import ModelTarget
 from .target import Probe, Vector, step_inside
-
-if TYPE_CHECKING:
-    from .model_target import ModelTarget
 
 # How far η moves, as (the middle of the move, half its spread over the rows).
 _ORDINARY = [(0.2, 0.7), (-0.3, 0.9), (0.6, 0.5), (-0.6, 0.4)]
 _FAR = [(0, 3), (0, 5.5), (0, 10), (5.5, 5), (-5.5, 5)]
 
 
-def probes_for(target: ModelTarget, at: list[Vector]) -> list[Probe]:
-    """Ordinary points around a rough fit, far ones that take |η| to about 10, and `at`."""
+def probes_for(target: ModelTarget, given: np.ndarray | None) -> list[Probe]:
+    """Ordinary points around a rough fit, far ones that take |η| to about 10, and any `given`."""
+    if given is not None and given.shape not in (target.shape, target.slot.shape):
+        raise ValueError(f"at must have the shape of params, {target.shape}, not {given.shape}")
+    at = [] if given is None else [given.ravel()]
     random = np.random.default_rng(0)
     level = _solve(target.X, np.ones(len(target.X)))
     modest, fitted = _anchors(target, level, at)
@@ -29,7 +28,9 @@ def probes_for(target: ModelTarget, at: list[Vector]) -> list[Probe]:
     def is_likely(point: Vector) -> bool:
         return _badness(target, point) < (0, least + 5 * len(target.X))
 
-    def around(origin: Vector, middle: float, spread: float, inside: Any = is_finite) -> Vector:
+    def around(
+        origin: Vector, middle: float, spread: float, inside: Callable[[Vector], bool] = is_finite
+    ) -> Vector:
         return step_inside(inside, origin, _step(target, level, random, middle, spread))
 
     points = [around(fitted, *move) for move in _ORDINARY]

@@ -1,12 +1,14 @@
 """What a formula is checked against, and the points at which it is checked."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from ..backend.arrays import PyTree
+
 Vector = np.ndarray
-Rows = np.ndarray | None  # indices into the data, or None for all of it
+Subset = np.ndarray | None  # indices into the data, or None for all of it
 
 NAMES = ("value", "gradient", "hessian")
 
@@ -39,10 +41,10 @@ class Target(Protocol):
     rows: int | None
     slopes: Vector  # the mask of the parameters that a penalty would cover
 
-    def exact(self, order: int, point: Vector, rows: Rows = None) -> Exact:
+    def exact(self, order: int, point: Vector, rows: Subset = None) -> Exact:
         """The value (order 0), gradient or Hessian."""
 
-    def arguments(self, point: Vector, rows: Rows) -> tuple[Any, ...]:
+    def arguments(self, point: Vector, rows: Subset) -> tuple[PyTree, ...]:
         """Fresh arguments for a user's formula."""
 
     def label(self, index: int) -> str:
@@ -64,7 +66,7 @@ def step_inside(is_inside: Callable[[Vector], bool], origin: Vector, step: Vecto
     return origin
 
 
-def show(values: Any, most: int = 8) -> str:
+def show(values: Vector, most: int = 8) -> str:
     """A short vector in words."""
     words = [f"{x:.4g}" for x in np.ravel(values)]
     return f"[{', '.join(words[:most] + ['…'] * (len(words) > most))}]"

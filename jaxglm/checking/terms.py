@@ -5,14 +5,14 @@ one intermediate value constant removes the paths through it, and those make up 
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import lax
 from jax.extend import core
 
+from ..backend.arrays import Array
 from .jaxprs import bind, interpret
 from .matching import Explanation, coefficients, number
 from .report import Finding
@@ -29,13 +29,13 @@ def pieces(fn: Callable[..., Array], order: int, *arguments: np.ndarray) -> np.n
     def run(held: Array, *inputs: Array) -> tuple[Array, Array]:
         seen: list[Array] = []
 
-        def hold(value: Any) -> Any:
+        def hold(value: Array) -> Array:
             if not jnp.issubdtype(jnp.result_type(value), jnp.floating):
                 return value
             seen.append(jnp.sum(value))
             return jnp.where(held == len(seen) - 1, lax.stop_gradient(value), value)
 
-        def apply(eqn: core.JaxprEqn, values: list[Any]) -> list[Any]:
+        def apply(eqn: core.JaxprEqn, values: list[Array]) -> list[Array]:
             return [hold(value) for value in bind(eqn, values)]
 
         return interpret(closed.jaxpr, closed.consts, inputs, apply)[0], jnp.array(seen)

@@ -4,13 +4,15 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .target import NAMES, Rows, Target, Vector
+from ..backend.arrays import PyTree
+from ..models.model import Function
+from .target import NAMES, Subset, Target, Vector
 
 # Relative to the size of an entry's terms, a rounded constant or a guard such as + 1e-12
 # differs by less than SLACK, and float64 arithmetic by less than ROUNDING.
@@ -63,7 +65,7 @@ class Trial:
     def __init__(
         self,
         target: Target,
-        formula: Callable[..., Any],
+        formula: Function,
         order: int,
         of: str = "nll",
         reduction: str = "sum",
@@ -76,20 +78,20 @@ class Trial:
         self.size = math.prod(target.shape)
         self.shapes = [target.shape * order, (self.size,) * order]
         self.returned = self.shapes[0]  # the shape of the latest result
-        self._evaluate: Callable[..., Any] | None = None
+        self._evaluate: Callable[..., np.ndarray] | None = None
 
     @property
     def has_right_shape(self) -> bool:
         """Whether the latest result had an accepted shape."""
         return self.returned in self.shapes or self.size**self.order == 1
 
-    def convention(self, rows: Rows = None) -> float:
+    def convention(self, rows: Subset = None) -> float:
         """What turns the summed NLL into the quantity that the formula claims to be."""
         count = (self.target.rows or 1) if rows is None else len(rows)
         sign = -1 if self.of == "loglik" else 1
         return sign / count if self.reduction == "mean" else sign
 
-    def sample(self, point: Vector, rows: Rows = None) -> Sample:
+    def sample(self, point: Vector, rows: Subset = None) -> Sample:
         """Both sides at one point. Values are measured from the first probe."""
         value, size, reach = self.target.exact(self.order, point, rows)
         scale, yours = self.convention(rows), self.yours(point, rows)
@@ -102,7 +104,7 @@ class Trial:
             )
         return Sample(point, yours, scale * value, abs(scale) * size, rounding)
 
-    def yours(self, point: Vector, rows: Rows = None) -> Vector:
+    def yours(self, point: Vector, rows: Subset = None) -> Vector:
         """The formula's result, flat. It is NaN where Python's arithmetic overflowed."""
         try:
             result = self._call(point, rows)
@@ -140,7 +142,7 @@ class Trial:
     def _start(self) -> Vector:
         return self.yours(self.target.probes[0].point)
 
-    def _call(self, point: Vector, rows: Rows) -> np.ndarray:
+    def _call(self, point: Vector, rows: Subset) -> np.ndarray:
         """Call the formula in the first style that has worked: NumPy arguments, else JAX's."""
         if self._evaluate is not None:
             return self._evaluate(*self.target.arguments(point, rows))
@@ -151,20 +153,20 @@ class Trial:
                 return self._adopt(self._with_jax, point, rows)
             raise
 
-    def _adopt(self, style: Callable[..., np.ndarray], point: Vector, rows: Rows) -> np.ndarray:
+    def _adopt(self, style: Callable[..., np.ndarray], point: Vector, rows: Subset) -> np.ndarray:
         result = style(*self.target.arguments(point, rows))
         self._evaluate = style
         return result
 
-    def _with_jax(self, *arguments: Any) -> np.ndarray:
+    def _with_jax(self, *arguments: PyTree) -> np.ndarray:
         """For a formula that uses `.at[]`, or indexes the data inside a JAX loop."""
 
-        def convert(leaf: Any) -> Any:
+        def convert(leaf: object) -> object:
             return jnp.asarray(leaf) if isinstance(leaf, np.ndarray) else leaf
 
         return self._with_numpy(*jax.tree.map(convert, arguments))
 
-    def _with_numpy(self, *arguments: Any) -> np.ndarray:
+    def _with_numpy(self, *arguments: PyTree) -> np.ndarray:
         if self.reduction != "row":
             return self._as_array(self.formula(*arguments), arguments[0])
         params, X, y = arguments
@@ -174,7 +176,7 @@ class Trial:
         return np.array(results).sum(0) if results[0] is not None else np.array(None)
 
     @cached_property
-    def _batched(self) -> Callable[..., Any] | None:
+    def _batched(self) -> Function | None:
         """A row's formula in JAX, compiled for all rows, since a loop over it is slow."""
         params, X, y = self.target.arguments(self.target.probes[0].point, None)
         with suppress(Exception):
@@ -182,10 +184,10 @@ class Trial:
                 return jax.jit(jax.vmap(self.formula, (None, 0, 0))).lower(params, X, y).compile()
         return None
 
-    def _as_array(self, result: Any, like: Any) -> np.ndarray:
+    def _as_array(self, result: PyTree, like: PyTree) -> np.ndarray:
         """One array, also from a result that is a pytree shaped as `jax.grad` would shape it."""
-        outer: Any = jax.tree.structure(like)
-        nested = outer if self.order == 1 else outer.compose(outer)
+        outer = jax.tree.structure(like)
+        nested = outer if self.order == 1 else outer.compose(outer)  # type: ignore[attr-defined]
         is_plain = jax.tree_util.treedef_is_leaf(outer)
         if is_plain or self.order == 0 or jax.tree.structure(result) != nested:
             return np.asarray(result)
@@ -195,7 +197,7 @@ class Trial:
         blocks = iter(leaves)
         return np.block([[np.reshape(next(blocks), (a, b)) for b in sizes] for a in sizes])
 
-    def _describe_arguments(self, point: Vector, rows: Rows) -> str:
+    def _describe_arguments(self, point: Vector, rows: Subset) -> str:
         params, *data = self.target.arguments(point, rows)
         if self.target.rows is None:
             return f"{len(data)} further arguments"

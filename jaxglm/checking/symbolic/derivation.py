@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import product
-from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -51,7 +50,7 @@ class Derivation:
         self.curvature = self._plain(self._curvature[0] if form.size == 1 else self._curvature)
         self._test_against_autodiff()
 
-    def verify(self, *, score: Any = None, curvature: Any = None) -> Verification:
+    def verify(self, *, score: object = None, curvature: object = None) -> Verification:
         """Prove or refute hand results, given as SymPy expressions, matrices or strings."""
         given = {"score": (score, self._score), "curvature": (curvature, self._curvature)}
         symbols, outcomes = [*self.variables, *self._responses], {}
@@ -112,7 +111,7 @@ class Derivation:
         )
 
     def _translate(self, translate: Translator) -> Expr:
-        def nll_at(y: Any) -> Expr:
+        def nll_at(y: Expr | tuple[Expr, ...]) -> Expr:
             expr = translate(self._likelihood.nll, np.array(self.variables), np.array(y, object))
             # logsumexp holds a shift constant that cancels.
             for symbol in expr.free_symbols & set(translate.held):
@@ -173,7 +172,7 @@ class Derivation:
         y = np.hstack([y, random.choice(_RESPONSES[:4], (len(y), max(form.responses - 2, 0)))])
         with HOST.scope():
             parts = row_derivatives(self._likelihood, u, y[:, 0] if form.responses == 1 else y)
-        results = np.hstack([np.reshape(np.asarray(part), (len(u), -1)) for part in parts])
+        results = np.hstack([part.reshape(len(u), -1) for part in parts])
         symbols = [*self.variables, *self._responses]
         points = [dict(zip(symbols, row, strict=True)) for row in np.hstack([u, y]).tolist()]
         return [

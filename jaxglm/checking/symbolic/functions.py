@@ -2,11 +2,11 @@
 
 import math
 from fractions import Fraction
-from typing import Any
+from typing import TypeAlias
 
 import sympy as sp
 
-Expr = Any  # SymPy has no type annotations
+Expr: TypeAlias = sp.Basic  # a condition or a matrix too, which `sp.Expr` would leave out
 
 
 class Softplus(sp.Function):

@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -159,7 +158,7 @@ REDUCTIONS: dict[str, Callable[..., Expr]] = {
 }
 
 
-def elementwise(fn: Callable[..., Expr], *arrays: Any) -> np.ndarray:
+def elementwise(fn: Callable[..., Expr], *arrays: np.ndarray) -> np.ndarray:
     """Apply `fn` to arrays of expressions, with broadcasting."""
     return np.asarray(np.frompyfunc(fn, len(arrays), 1)(*arrays), object)
 

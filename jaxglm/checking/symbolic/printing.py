@@ -1,7 +1,7 @@
 """Write expressions as text and as LaTeX, in the notation of a statistics course."""
 
 import re
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import sympy as sp
 from sympy.printing.latex import LatexPrinter, greek_letters_set
@@ -15,7 +15,7 @@ _ESCAPES = {"\\": r"\backslash ", "^": r"\wedge ", "~": r"\sim ", " ": r"\ "}
 
 
 class _PositiveTermsFirst:
-    def _as_ordered_terms(self, expr: Expr, order: Any = None) -> list[Expr]:
+    def _as_ordered_terms(self, expr: Expr, order: str | None = None) -> list[Expr]:
         terms = expr.as_ordered_terms(order=order)
         return sorted(terms, key=lambda t: (t.could_extract_minus_sign(), t != 1))
 

@@ -2,19 +2,20 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import jax
 import numpy as np
 import sympy as sp
+from jax.extend import core
 
 from ... import special
+from ...backend.arrays import Array
 from ...backend.tracing import Traced
 from ..jaxprs import bind, interpret
 from .functions import Expr, exact
 from .operations import FUNCTIONS, PRIMITIVES, REDUCTIONS, elementwise, log_softmax, reduced
 
-Equation = Any  # a `JaxprEqn`, whose variables all have shapes and types here
 _JAX = Path(jax.__file__).parent
 
 # Operations that only move values about, with how many leading operands are values, not indices.
@@ -36,20 +37,25 @@ class Translator:
     def __init__(self) -> None:
         self.held: dict[Expr, Expr] = {}
 
-    def __call__(self, fn: Traced, *arguments: Any) -> Expr:
+    def __call__(self, fn: Traced, *arguments: np.ndarray) -> Expr:
         """The scalar result of `fn` on expressions."""
         return self._run(fn.program.jaxpr, (), [*fn.values, *arguments])[0].item()
 
-    def _run(self, jaxpr: Any, constants: Sequence[Any], inputs: Sequence[Any]) -> list[np.ndarray]:
+    def _run(
+        self, jaxpr: core.Jaxpr, constants: Sequence[Array], inputs: Sequence[Array]
+    ) -> list[np.ndarray]:
         return list(map(_symbolic, interpret(jaxpr, constants, inputs, self._apply)))
 
-    def _call(self, closed: Any, inputs: Sequence[Any]) -> list[np.ndarray]:
-        return self._run(getattr(closed, "jaxpr", closed), getattr(closed, "consts", ()), inputs)
+    def _call(
+        self, closed: core.Jaxpr | core.ClosedJaxpr, inputs: Sequence[Array]
+    ) -> list[np.ndarray]:
+        jaxpr = closed.jaxpr if isinstance(closed, core.ClosedJaxpr) else closed
+        return self._run(jaxpr, getattr(closed, "consts", ()), inputs)
 
-    def _apply(self, eqn: Equation, inputs: list[Any]) -> list[Any]:
+    def _apply(self, eqn: core.JaxprEqn, inputs: list[Array]) -> Sequence[Array]:
         name, params, values = eqn.primitive.name, eqn.params, list(map(_symbolic, inputs))
         is_constant = all(map(_is_constant, values))
-        if is_constant and all(var.aval.dtype.kind in "iub" for var in eqn.outvars):
+        if is_constant and all(_type_of(var).dtype.kind in "iub" for var in eqn.outvars):
             return bind(eqn, _numeric(eqn, values))
         if name in _MOVES or name == "scatter":
             return _move(eqn, values)
@@ -65,15 +71,15 @@ class Translator:
             return _known_function(body, values) or self._call(body, values)
         result = self._single(eqn, values)
         if result is not None:
-            return [np.broadcast_to(result, eqn.outvars[0].aval.shape)]
+            return [np.broadcast_to(result, _type_of(eqn.outvars[0]).shape)]
         if is_constant:
             return bind(eqn, _numeric(eqn, values))
         raise Untranslatable(f"derive cannot translate the operation `{name}` into SymPy")
 
-    def _single(self, eqn: Equation, values: list[np.ndarray]) -> Any:
+    def _single(self, eqn: core.JaxprEqn, values: list[np.ndarray]) -> np.ndarray | None:
         """The result of an operation that has one, or None if it is unknown."""
         name, params = eqn.primitive.name, eqn.params
-        if name == "div" and eqn.outvars[0].aval.dtype.kind != "f":
+        if name == "div" and _type_of(eqn.outvars[0]).dtype.kind != "f":
             return None
         if name in PRIMITIVES:
             return elementwise(PRIMITIVES[name], *values)
@@ -82,7 +88,7 @@ class Translator:
         if name == "stop_gradient":
             return elementwise(self._hold, *values)
         if name == "convert_element_type":
-            kinds = eqn.invars[0].aval.dtype.kind, np.dtype(params["new_dtype"]).kind
+            kinds = _type_of(eqn.invars[0]).dtype.kind, np.dtype(params["new_dtype"]).kind
             return elementwise(lambda x: _converted(x, *kinds), *values)
         if name.startswith("reduce_") and name[7:] in REDUCTIONS:
             return reduced(name[7:], values[0], tuple(params["axes"]))
@@ -99,7 +105,7 @@ class Translator:
         self.held[symbol] = value.xreplace(self.held)
         return symbol
 
-    def _scan(self, eqn: Equation, values: list[np.ndarray]) -> list[np.ndarray]:
+    def _scan(self, eqn: core.JaxprEqn, values: list[np.ndarray]) -> list[np.ndarray]:
         """A loop of fixed length, unrolled."""
         body, length = eqn.params["jaxpr"], eqn.params["length"]
         # A scanned operand or result has one more axis than it has in the body.
@@ -107,7 +113,7 @@ class Translator:
             value.ndim > aval.ndim for value, aval in zip(values, body.in_avals, strict=True)
         ]
         carried = sum(
-            v.aval.ndim == a.ndim for v, a in zip(eqn.outvars, body.out_avals, strict=True)
+            _type_of(v).ndim == a.ndim for v, a in zip(eqn.outvars, body.out_avals, strict=True)
         )
         fixed = scanned.count(False) - carried
         carry, outputs = values[fixed : fixed + carried], {}
@@ -118,7 +124,9 @@ class Translator:
         return [*carry, *map(np.stack, zip(*(outputs[i] for i in range(length)), strict=True))]
 
 
-def _known_function(body: Any, values: list[np.ndarray]) -> list[np.ndarray] | None:
+def _known_function(
+    body: core.Jaxpr | core.ClosedJaxpr, values: list[np.ndarray]
+) -> list[np.ndarray] | None:
     """A function of JAX or of `special` by its definition. A user's namesake is not one."""
     info = getattr(body, "jaxpr", body).debug_info
     source, name = Path(info.func_filename or ""), info.func_name
@@ -130,7 +138,7 @@ def _known_function(body: Any, values: list[np.ndarray]) -> list[np.ndarray] | N
     return None
 
 
-def _is_betaln_switch(eqn: Equation) -> bool:
+def _is_betaln_switch(eqn: core.JaxprEqn) -> bool:
     """JAX 0.10 inlines `betaln`, which ends by choosing between its definition and a series."""
     if eqn.params.get("name") != "_where" or eqn.source_info.traceback is None:
         return False
@@ -139,7 +147,7 @@ def _is_betaln_switch(eqn: Equation) -> bool:
     return is_from_jax and frames[0].function_name == "betaln"
 
 
-def _move(eqn: Equation, values: list[np.ndarray]) -> list[np.ndarray]:
+def _move(eqn: core.JaxprEqn, values: list[np.ndarray]) -> list[np.ndarray]:
     """Let JAX rearrange serial numbers, and look the expressions up by them."""
     name = eqn.primitive.name
     moved = (0, 2) if name == "scatter" else range(len(values))[: _MOVES[name]]
@@ -150,7 +158,7 @@ def _move(eqn: Equation, values: list[np.ndarray]) -> list[np.ndarray]:
             operands.append(np.arange(len(pool), len(pool) + value.size, 1.0).reshape(value.shape))
             pool += list(value.flat)
         elif _is_constant(value):
-            operands.append(value.astype(var.aval.dtype))
+            operands.append(value.astype(_type_of(var).dtype))
         else:
             raise Untranslatable(
                 f"derive cannot translate `{name}` at an index that varies. If y is a class, "
@@ -174,7 +182,12 @@ def _converted(value: Expr, old: str, new: str) -> Expr:
     return sp.sign(value) * sp.floor(abs(value)) if old == "f" and new != "f" else value
 
 
-def _symbolic(value: Any) -> np.ndarray:
+def _type_of(var: core.Var | core.Literal) -> jax.core.ShapedArray:
+    """Every variable of a model is an array, with a shape and a dtype."""
+    return cast(jax.core.ShapedArray, var.aval)
+
+
+def _symbolic(value: Array) -> np.ndarray:
     array = np.asarray(value)
     if array.dtype == object:
         return array
@@ -185,5 +198,7 @@ def _is_constant(array: np.ndarray) -> bool:
     return not any(item.free_symbols for item in array.flat)
 
 
-def _numeric(eqn: Equation, values: list[np.ndarray]) -> list[np.ndarray]:
-    return [value.astype(var.aval.dtype) for value, var in zip(values, eqn.invars, strict=True)]
+def _numeric(eqn: core.JaxprEqn, values: list[np.ndarray]) -> list[np.ndarray]:
+    return [
+        value.astype(_type_of(var).dtype) for value, var in zip(values, eqn.invars, strict=True)
+    ]

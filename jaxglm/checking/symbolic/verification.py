@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import mpmath
 import sympy as sp
@@ -11,7 +11,7 @@ import sympy as sp
 from .functions import Expr, exact, spelled_out
 from .proof import branches, vanishes
 
-Status = Literal["proved", "refuted", "undecided"]
+Conclusion = Literal["proved", "refuted", "undecided"]
 Point = dict[Expr, float]
 
 
@@ -19,7 +19,7 @@ Point = dict[Expr, float]
 class Outcome:
     """The answer for one formula. `point` is where a refuted one differs, by symbol name."""
 
-    status: Status
+    status: Conclusion
     message: str
     point: dict[str, float] | None = None
 
@@ -31,7 +31,7 @@ class Verification:
     outcomes: dict[str, Outcome]
 
     @property
-    def status(self) -> Status:
+    def status(self) -> Conclusion:
         """The worst of the outcomes."""
         found = {outcome.status for outcome in self.outcomes.values()}
         return (
@@ -55,7 +55,7 @@ class Verification:
         return "\n".join(f"{name}: {o.status}. {o.message}" for name, o in self.outcomes.items())
 
 
-def parse(name: str, given: Any, symbols: list[Expr]) -> Expr:
+def parse(name: str, given: object, symbols: list[Expr]) -> Expr:
     """A user's expression or matrix in our symbols, matched by name, with exact numbers."""
     ours = {key: s for s in symbols for key in (s.name, s.name.replace("_", ""))}
     ours |= {key.replace("eta", "η"): s for key, s in ours.items() if key.startswith("eta")}
@@ -100,11 +100,11 @@ def settle(
     )
 
 
-def evaluator(expr: Expr, symbols: list[Expr]) -> Callable[[Point, int], Any]:
+def evaluator(expr: Expr, symbols: list[Expr]) -> Callable[[Point, int], mpmath.mpf]:
     """A function that evaluates `expr` at a point with so many digits, or gives NaN."""
     function = sp.lambdify(symbols, expr, "mpmath", dummify=True)
 
-    def evaluate(point: Point, digits: int) -> Any:
+    def evaluate(point: Point, digits: int) -> mpmath.mpf:
         with mpmath.workdps(digits), suppress(ArithmeticError, ValueError, TypeError, NameError):
             return mpmath.mpmathify(function(*(mpmath.mpf(point[s]) for s in symbols)))
         return mpmath.nan
@@ -121,7 +121,9 @@ def _prove(difference: Expr, domain: Expr, responses: list[Expr], thorough: bool
     )
 
 
-def _differences(a: Expr, b: Expr, points: list[Point]) -> Iterator[tuple[Point, Any, Any]]:
+def _differences(
+    a: Expr, b: Expr, points: list[Point]
+) -> Iterator[tuple[Point, mpmath.mpf, mpmath.mpf]]:
     """Points where two expressions differ by the same amount at two precisions."""
     # A float is known to only 16 digits.
     least = 1e-13 if (a - b).has(sp.Float) else 1e-40
