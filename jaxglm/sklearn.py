@@ -1,22 +1,26 @@
 """scikit-learn estimators for any model."""
 
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from .api.fit import fit
+from .backend.arrays import Scalar
 from .backend.optional import require
 from .data.frames import is_frame
 from .models.classification import logistic, softmax
 from .models.continuous import gaussian
-from .models.model import Model, as_model
+from .models.model import Function, Model, as_model
 from .problem.penalties import ElasticNet
+from .solvers.choice import Solver
 
 if not TYPE_CHECKING:
     require("sklearn", "sklearn")
 
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -26,12 +30,12 @@ __all__ = ["GLMClassifier", "GLMRegressor"]
 class _GLM(BaseEstimator):
     def __init__(
         self,
-        model: Any = None,
+        model: Model | Function | None = None,
         *,
-        alpha: Any = 0.0,
+        alpha: Scalar = 0.0,
         l1_ratio: float = 0.0,
         fit_intercept: bool = True,
-        solver: Any = None,
+        solver: Solver | None = None,
     ) -> None:
         self.model = model
         self.alpha = alpha
@@ -39,19 +43,19 @@ class _GLM(BaseEstimator):
         self.fit_intercept = fit_intercept
         self.solver = solver
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
 
-    def _checked(self, X: Any, y: Any, **rules: Any) -> tuple[Any, np.ndarray]:
+    def _checked(self, X: object, y: object, **rules: bool) -> tuple[object, np.ndarray]:
         # A frame stays one, so that its categorical columns stay codes.
         if is_frame(X):
-            y = validate_data(self, y=y, **rules)
-            return validate_data(self, X, skip_check_array=True), y
+            checked = validate_data(self, y=y, **rules)
+            return validate_data(self, X, skip_check_array=True), checked
         return validate_data(self, X, y, accept_sparse="csr", **rules)
 
-    def _fit(self, model: Model, X: Any, y: np.ndarray, weights: Any, offset: Any) -> Self:
+    def _fit(self, model: Model, X: object, y: np.ndarray, weights: object, offset: object) -> Self:
         self.fit_ = fit(
             model,
             X,
@@ -67,10 +71,10 @@ class _GLM(BaseEstimator):
         self.n_iter_ = self.fit_.n_iter
         return self
 
-    def _mean(self, X: Any, offset: Any) -> np.ndarray:
+    def _mean(self, X: object, offset: object) -> np.ndarray:
         check_is_fitted(self)
         X = validate_data(self, X, reset=False, skip_check_array=is_frame(X), accept_sparse="csr")
-        mean = self.fit_.predict(X, offset=offset)
+        mean = np.asarray(self.fit_.predict(X, offset=offset))
         for row in np.argwhere(np.isnan(mean))[:1, 0]:
             raise ValueError(f"row {row} holds NaN, or lies outside the model's domain")
         return mean
@@ -87,15 +91,19 @@ class GLMRegressor(RegressorMixin, _GLM):
         solver: As for `fit`.
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+    def fit(
+        self, X: object, y: object, sample_weight: object = None, offset: object = None
+    ) -> Self:
         model = gaussian() if self.model is None else as_model(self.model)
         X, y = self._checked(X, y, y_numeric=True, multi_output=model.responses > 1)
         return self._fit(model, X, y, sample_weight, offset)
 
-    def predict(self, X: Any, offset: Any = None) -> np.ndarray:
+    def predict(self, X: object, offset: object = None) -> np.ndarray:
         return self._mean(X, offset)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+    def score(
+        self, X: object, y: object, sample_weight: object = None, offset: object = None
+    ) -> float:
         """R², as for any regressor."""
         return r2_score(y, self.predict(X, offset), sample_weight=sample_weight)
 
@@ -109,18 +117,20 @@ class GLMClassifier(ClassifierMixin, _GLM):
 
     def __init__(
         self,
-        model: Any = None,
+        model: Model | Function | None = None,
         *,
-        alpha: Any = 1e-4,
+        alpha: Scalar = 1e-4,
         l1_ratio: float = 0.0,
         fit_intercept: bool = True,
-        solver: Any = None,
+        solver: Solver | None = None,
     ) -> None:
         super().__init__(
             model, alpha=alpha, l1_ratio=l1_ratio, fit_intercept=fit_intercept, solver=solver
         )
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+    def fit(
+        self, X: object, y: object, sample_weight: object = None, offset: object = None
+    ) -> Self:
         X, y = self._checked(X, y)
         check_classification_targets(y)
         classes, codes = np.unique(y, return_inverse=True)
@@ -128,9 +138,10 @@ class GLMClassifier(ClassifierMixin, _GLM):
             raise ValueError(f"y must hold at least two classes, not the one class {classes[0]}")
         model = self._model_for(len(classes))
         # A model that names its classes has its own order, and any other takes them sorted.
-        labels: list[Any] = list(model.classes or (0, 1))
-        is_named = labels != list(range(len(labels)))
-        self._order = [labels.index(c) for c in classes if c in labels] if is_named else labels
+        labels: list[Hashable] = list(model.classes or (0, 1))
+        positions = list(range(len(labels)))
+        is_named = labels != positions
+        self._order = [labels.index(c) for c in classes if c in labels] if is_named else positions
         if len(self._order) != len(classes) or len(labels) != len(classes):
             raise ValueError(
                 f"y has the classes {classes.tolist()}, but the {model.name} model has {labels}"
@@ -142,15 +153,17 @@ class GLMClassifier(ClassifierMixin, _GLM):
             self.coef_, self.intercept_ = self.coef_[self._order], self.intercept_[self._order]
         return self
 
-    def predict_proba(self, X: Any, offset: Any = None) -> np.ndarray:
+    def predict_proba(self, X: object, offset: object = None) -> np.ndarray:
         mean = self._mean(X, offset)
         return (np.column_stack([1 - mean, mean]) if mean.ndim == 1 else mean)[:, self._order]
 
-    def predict(self, X: Any, offset: Any = None) -> np.ndarray:
+    def predict(self, X: object, offset: object = None) -> np.ndarray:
         best = self.predict_proba(X, offset).argmax(axis=1)
         return self.classes_[best]
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+    def score(
+        self, X: object, y: object, sample_weight: object = None, offset: object = None
+    ) -> float:
         """Accuracy, as for any classifier."""
         return accuracy_score(y, self.predict(X, offset), sample_weight=sample_weight)
 

@@ -43,14 +43,14 @@ def invalid_row(data: Data, model: Model, likelihood: Likelihood) -> str | None:
         hopeless &= ~np.isfinite(likelihood.derivatives(u[:, None], y.T, 0).loss)
     if not hopeless.any():
         return None
-    row = hopeless.argmax()
+    row = int(hopeless.argmax())
     label = row if data.row_labels is None else data.row_labels[row]
     return f"y is outside the model's range: row {label} is {y[row]}, where the NLL is not finite"
 
 
 def warn_about(fit: Fit, solver: Solver | None) -> None:
     """Say what the user should know of a single, concrete fit."""
-    status = fit.status
+    status = Status(int(fit.status))
     if fit.estimate.aliased.any():
         warn(
             f"dropped {_listed(fit, fit.aliased)}: linearly dependent on earlier columns, "
@@ -74,7 +74,7 @@ def warn_about(fit: Fit, solver: Solver | None) -> None:
         )
     elif status == Status.MAX_ITER and solver is None and not fit.likelihood.form.is_likelihood:
         warn(f"did not converge: epoch {fit.n_iter} still made mistakes; the classes may overlap")
-    elif message := complaint(status, fit.n_iter, solver):
+    elif message := complaint(status, int(fit.n_iter), solver):
         warn(message)
 
 

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from functools import partial
 from numbers import Real
 from statistics import NormalDist
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from ..backend.arrays import Array, Scalar
 from ..backend.control import is_traced
 
 
@@ -20,7 +20,7 @@ def upper_share(level: float) -> float:
     return (1 + float(level)) / 2
 
 
-def critical_value(level: float, df: Any, like: Any) -> Any:
+def critical_value(level: float, df: Scalar | None, like: Array | None) -> Scalar:
     """How many standard errors a central interval reaches, in the float type of `like`."""
     from scipy.special import stdtrit
 
@@ -30,12 +30,12 @@ def critical_value(level: float, df: Any, like: Any) -> Any:
     return _on_host(lambda df: stdtrit(df, share), like, df)
 
 
-def two_sided(statistic: Any, df: Any) -> Any:
+def two_sided(statistic: Array, df: Scalar | None) -> Array:
     """The p-value of a z or t statistic."""
     return upper_tail(statistic**2, 1, df)
 
 
-def upper_tail(statistic: Any, restrictions: Any, df: Any) -> Any:
+def upper_tail(statistic: Scalar, restrictions: int, df: Scalar | None) -> Array:
     """The p-value of a χ² statistic, or with `df` of an F statistic."""
     from scipy.special import chdtrc, fdtrc
 
@@ -44,13 +44,15 @@ def upper_tail(statistic: Any, restrictions: Any, df: Any) -> Any:
     return _on_host(partial(fdtrc, restrictions), statistic, df, statistic)
 
 
-def _on_host(fn: Callable[..., Any], like: Any, *args: Any) -> Any:
+def _on_host(fn: Callable[..., Array], like: Scalar | None, *args: Scalar) -> Array:
     # JAX has no t quantile, and its incomplete beta function loses digits at a large df.
-    def compute(*args: Any) -> Any:
-        return np.asarray(fn(*(np.asarray(arg, float) for arg in args)), like.dtype)
+    dtype = getattr(like, "dtype", float)
+
+    def compute(*args: Scalar) -> Array:
+        return np.asarray(fn(*(np.asarray(arg, float) for arg in args)), dtype)
 
     if not is_traced(args):
         return jnp.asarray(compute(*args)) if isinstance(like, jax.Array) else compute(*args)[()]
-    args = tuple(jnp.broadcast_arrays(*args))
-    shape = jax.ShapeDtypeStruct(args[0].shape, like.dtype)
-    return jax.pure_callback(compute, shape, *args, vmap_method="broadcast_all")
+    arrays = jnp.broadcast_arrays(*args)
+    shape = jax.ShapeDtypeStruct(arrays[0].shape, dtype)
+    return jax.pure_callback(compute, shape, *arrays, vmap_method="broadcast_all")

@@ -36,7 +36,9 @@ def score_test(first: FitRecord, second: FitRecord) -> Test:
     if not _same_model(small, large):
         raise ValueError("a score test needs two fits of the same model")
     if small.status != Status.CONVERGED:
-        raise ValueError(f"a score test needs the smaller fit converged, not {small.status.name}")
+        raise ValueError(
+            f"a score test needs the smaller fit converged, not {Status(int(small.status)).name}"
+        )
     with large.observed("a score test").precision.scope():
         problem, point = _embedded(small, large)
         information = Information.usual(large.likelihood, large.description.cov)
@@ -48,7 +50,7 @@ def score_test(first: FitRecord, second: FitRecord) -> Test:
             )
         score = problem.objective.sums(point).gradient * problem.loss.total_weight
         chi_square = float(np.sum((score @ root) ** 2))
-    chi_square /= needs.dispersion(large, "a score test")
+    chi_square /= float(needs.dispersion(large, "a score test"))
     return Test.of(np.float64(chi_square), _size(large) - _size(small), None)
 
 
@@ -124,7 +126,9 @@ def _size(fit: FitRecord) -> int:
 def _check(fit: FitRecord, purpose: str) -> None:
     needs.maximum_likelihood(fit, purpose)
     if fit.status not in (Status.CONVERGED, Status.SEPARATED, Status.BOUNDARY):
-        raise ValueError(f"{purpose} needs fits that reached their optimum, not {fit.status.name}")
+        raise ValueError(
+            f"{purpose} needs fits that reached their optimum, not {Status(int(fit.status)).name}"
+        )
 
 
 def _ordered(first: FitRecord, second: FitRecord, purpose: str) -> tuple[FitRecord, FitRecord]:
@@ -173,7 +177,7 @@ def _drop(small: FitRecord, large: FitRecord) -> float:
     values = [f.deviance if form.dispersion else -2 * f.loglik for f in (small, large)]
     needs.digits(large, values[1] / 2, "this test")
     drop = float(values[0] - values[1])
-    if drop < -HALF_DIGITS(large.estimate.finite) * (1 + abs(values[0])):
+    if drop < -HALF_DIGITS(large.estimate.finite) * (1 + np.abs(values[0])):
         raise ValueError("the fits are not nested: the one with more parameters fits worse")
     return max(drop, 0.0)
 

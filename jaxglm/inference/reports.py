@@ -2,13 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from ..backend.arrays import Array, Scalar
 from ..backend.control import is_traced, pytree, static
 from ..backend.optional import require
 from .distributions import two_sided, upper_tail
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _MOST_ROWS = 40
 
@@ -17,13 +21,13 @@ _MOST_ROWS = 40
 class Test:
     """A χ² statistic on `df` degrees of freedom or, with `df_resid`, an F statistic."""
 
-    statistic: Any
-    df: Any
-    df_resid: Any
-    pvalue: Any
+    statistic: Scalar
+    df: int
+    df_resid: Scalar | None
+    pvalue: Array
 
     @classmethod
-    def of(cls, chi_square: Any, df: int, df_resid: Any) -> "Test":
+    def of(cls, chi_square: Scalar, df: int, df_resid: Scalar | None) -> "Test":
         """The test of a statistic that has been divided by the dispersion."""
         statistic = chi_square if df_resid is None else chi_square / df
         return cls(statistic, df, df_resid, upper_tail(statistic, df, df_resid))
@@ -43,7 +47,7 @@ class Table:
     def __getitem__(self, name: str) -> np.ndarray:
         return self.columns[name]
 
-    def frame(self) -> Any:
+    def frame(self) -> "pd.DataFrame":
         """The table as a pandas frame."""
         return require("pandas", "formula").DataFrame(dict(self.columns), index=list(self.index))
 
@@ -65,22 +69,22 @@ class Labels(NamedTuple):
     """What a table calls the first axis, and a last axis of classes."""
 
     rows: Sequence[str] | None = None
-    classes: Sequence[Any] | None = None
+    classes: Sequence[object] | None = None
 
 
 @pytree
 class Interval:
     """Estimates, their standard errors and the ends of their intervals, all of one shape."""
 
-    estimate: Any
-    se: Any
-    lower: Any
-    upper: Any
-    df_resid: Any  # of the t distribution, or None for the normal
+    estimate: Array
+    se: Array
+    lower: Array
+    upper: Array
+    df_resid: Scalar | None  # of the t distribution, or None for the normal
     labels: Labels = static(default=Labels())
 
     @property
-    def pvalue(self) -> Any:
+    def pvalue(self) -> Array:
         """The two-sided Wald test of zero."""
         with np.errstate(all="ignore"):
             return two_sided(self.estimate / self.se, self.df_resid)
@@ -88,7 +92,7 @@ class Interval:
     def table(self) -> Table:
         """One row for each estimate."""
         shape = np.shape(self.estimate)
-        axes: list[Sequence[Any]] = [range(size) for size in shape]
+        axes: list[Sequence[object]] = [range(size) for size in shape]
         if self.labels.rows is not None:
             axes[0] = self.labels.rows
         if self.labels.classes is not None and shape[-1:] == (len(self.labels.classes),):
@@ -100,7 +104,7 @@ class Interval:
         fields = ("estimate", "se", "lower", "upper")
         return Table(tuple(index), {name: np.ravel(getattr(self, name)) for name in fields})
 
-    def frame(self) -> Any:
+    def frame(self) -> "pd.DataFrame":
         """The table as a pandas frame."""
         return self.table().frame()
 

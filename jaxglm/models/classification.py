@@ -1,7 +1,7 @@
 """Models of classes and proportions."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any
+from functools import partial
 
 import jax.numpy as jnp
 import numpy as np
@@ -88,9 +88,9 @@ def softmax(k: int | None = None, *, classes: Sequence[Hashable] | None = None) 
     The classes are 0 … k − 1, or the labels in `classes`.
     """
     labels = class_labels(classes_from(k, classes))
-    shared: dict[str, Any] = {"classes": labels, "name": "softmax", "pure": True}
-    symmetric = Model(_softmax, predictors=len(labels), **shared)
-    return Model(_softmax_with_reference, predictors=len(labels) - 1, symmetric=symmetric, **shared)
+    model = partial(Model, classes=labels, name="softmax", pure=True)
+    symmetric = model(_softmax, predictors=len(labels))
+    return model(_softmax_with_reference, predictors=len(labels) - 1, symmetric=symmetric)
 
 
 def _ordinal(eta: Array, y: Array, cutpoints: Array) -> Array:

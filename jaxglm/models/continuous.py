@@ -2,7 +2,6 @@
 
 import math
 from numbers import Real
-from typing import Any
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -11,7 +10,7 @@ from jax.scipy.special import gammaln
 from .. import special
 from . import draws
 from .model import Model
-from .parts import INSIDE_UNIT, NON_NEGATIVE, POSITIVE, bind, built_in, nll_for
+from .parts import INSIDE_UNIT, NON_NEGATIVE, POSITIVE, Support, bind, built_in, nll_for
 
 
 def _gaussian(eta: Array, y: Array) -> Array:
@@ -100,7 +99,7 @@ def inverse_gaussian(link: str = "log") -> Model:
 
 
 def _tweedie(eta: Array, y: Array, power: float) -> Array:
-    def integral(factor: Any, exponent: float) -> Array:
+    def integral(factor: Array | float, exponent: float) -> Array:
         """Of factor × μ^exponent, over η."""
         return special.xexpy(factor, exponent * eta) / exponent if exponent else factor * eta
 
@@ -148,7 +147,7 @@ def tweedie(power: float) -> Model:
         constant, sample = bind(_compound_constant, power=power), bind(draws.tweedie, power=power)
     return Model(
         bind(_tweedie, power=power),
-        **({} if power <= 0 else NON_NEGATIVE if power < 2 else POSITIVE),
+        **(Support() if power <= 0 else NON_NEGATIVE if power < 2 else POSITIVE),
         dispersion=True,
         constant=constant,
         sample=sample,
@@ -188,7 +187,7 @@ def beta() -> Model:
     )
 
 
-def _student_t(eta: Array, y: Array, log_scale: Array, log_df: Any) -> Array:
+def _student_t(eta: Array, y: Array, log_scale: Array, log_df: Array | float) -> Array:
     square = ((y - eta) * jnp.exp(-log_scale)) ** 2
     kernel = (1 + jnp.exp(-log_df)) / 2 * special.scaled_log1p(square, log_df)
     return kernel + log_scale - special.log_gamma_ratio(0.5, log_df - math.log(2))

@@ -1,13 +1,18 @@
 """How the built-in models draw one response. A weight counts as it does in R's `simulate`."""
 
-from typing import Any
+from collections.abc import Callable
 
 import jax.numpy as jnp
 from jax import Array, lax, random
 
 from .. import special
+from ..backend.tolerances import Tolerance
 
-_MEANS: dict[str, Any] = {
+# 2e31. A shape or a df this large gives a variate whose relative spread, 1/√shape, is a rounding
+# error, so the distribution is its limit.
+_AT_LIMIT = Tolerance(-2)
+
+_MEANS: dict[str, Callable[[Array], Array]] = {
     "identity": jnp.positive,
     "log": jnp.exp,
     "inverse": jnp.reciprocal,
@@ -57,7 +62,7 @@ def negative_binomial(
 ) -> Array:
     count_key, rate_key = random.split(key)
     theta = jnp.exp(log_theta)
-    is_poisson = theta > 1 / jnp.finfo(eta.dtype).eps ** 2
+    is_poisson = theta > _AT_LIMIT(eta)
     frailty = jnp.where(is_poisson, 1, _unit_gamma(rate_key, jnp.where(is_poisson, 1, theta)))
     return _count(count_key, jnp.exp(eta) * frailty)
 
@@ -76,9 +81,14 @@ def beta(key: Array, eta: Array, weight: Array, dispersion: Array, log_precision
 
 
 def student_t(
-    key: Array, eta: Array, weight: Array, dispersion: Array, log_scale: Array, log_df: Any
+    key: Array,
+    eta: Array,
+    weight: Array,
+    dispersion: Array,
+    log_scale: Array,
+    log_df: Array | float,
 ) -> Array:
-    df = jnp.minimum(jnp.exp(log_df), 1 / jnp.finfo(eta.dtype).eps ** 2)  # normal from there on
+    df = jnp.minimum(jnp.exp(log_df), _AT_LIMIT(eta))  # normal from there on
     return eta + jnp.exp(log_scale) * random.t(key, df, dtype=eta.dtype)
 
 

@@ -3,26 +3,29 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..backend.arrays import Array, join, namespace, to_numpy
+from ..backend.arrays import Array, PyTree, join, namespace, to_numpy
 from ..backend.control import is_traced
-from ..backend.pickling import Reduced, reduced
+from ..backend.pickling import Record, Reduced, reduced
 from ..backend.precision import HOST, Precision, precision_of
 from ..backend.programs import compiled_for_jax
 from . import derived
 from .likelihood import Form, Likelihood
 from .staging import Function, stage
 
+Labelled = TypeVar("Labelled", bound=ArrayLike)
+
 
 class Recipe(NamedTuple):
     """The call that made a built-in model, which is stored under these fields' names."""
 
     constructor: str
-    arguments: dict[str, Any]
+    arguments: Record
     symmetric: bool = False  # whether the model is the symmetric form of that call's result
 
 
@@ -73,7 +76,7 @@ class Model:
         *,
         predictors: int = 1,
         responses: int = 1,
-        extra: Mapping[str, Any] | None = None,
+        extra: Mapping[str, ArrayLike] | None = None,
         classes: int | Sequence[Hashable] | None = None,
         valid: Function | None = None,
         support: str = "in the model's range",
@@ -137,7 +140,7 @@ class Model:
         return reduced("call", {"constructor": Model, "arguments": self.arguments})
 
     @property
-    def arguments(self) -> dict[str, Any]:
+    def arguments(self) -> Record:
         """The keywords from which `Model` makes an equal model."""
         return {
             "nll": self.row_nll,
@@ -170,11 +173,11 @@ class Model:
         return self.form.responses
 
     @property
-    def extra(self) -> dict[str, Any]:
+    def extra(self) -> dict[str, Array]:
         """The extras' starting values."""
         return self.form.name_extras(np.array(self.starts))
 
-    def nll(self, eta: object, y: object, **extra: object) -> Array:
+    def nll(self, eta: ArrayLike, y: ArrayLike, **extra: ArrayLike) -> Array:
         """Each row's loss, over any leading dimensions. An invalid response gives NaN."""
         y = self.encode(y)
         model, has_axis = self._reading(np.shape(eta), np.shape(y))
@@ -185,7 +188,7 @@ class Model:
             u = model._local(precision, eta, has_axis, extra)
             return precision.deliver(_losses(likelihood, u, precision.cast(y)))
 
-    def mean(self, eta: object, **extra: object) -> Array:
+    def mean(self, eta: ArrayLike, **extra: ArrayLike) -> Array:
         """Means, or class probabilities, over any leading dimensions."""
         model, has_axis = self._reading(np.shape(eta))
         precision, likelihood = model.prepare(eta, extra)
@@ -193,7 +196,9 @@ class Model:
             u = model._local(precision, eta, has_axis, extra)
             return precision.deliver(_means(likelihood, u))
 
-    def _reading(self, eta_shape: tuple[int, ...], y_shape: Any = None) -> tuple["Model", bool]:
+    def _reading(
+        self, eta_shape: tuple[int, ...], y_shape: tuple[int, ...] | None = None
+    ) -> tuple["Model", bool]:
         """The form that η is meant for, and whether its last axis runs over predictors."""
         if self.predictors > 1:
             return self.taking(eta_shape[-1:]), True
@@ -206,7 +211,7 @@ class Model:
         symmetric = self.symmetric
         return symmetric if symmetric and eta_shape == (symmetric.predictors,) else self
 
-    def encode(self, y: Any) -> Any:
+    def encode(self, y: Labelled) -> Labelled | Array:
         """Class labels as their positions, NaN for an unknown one. Other responses pass."""
         if self.classes is None or self.classes == tuple(range(len(self.classes))):
             return y
@@ -217,7 +222,7 @@ class Model:
             codes = xp.where(y == label, code, codes)
         return codes
 
-    def prepare(self, *data: Any, settings: Any = ()) -> tuple[Precision, Likelihood]:
+    def prepare(self, *data: PyTree, settings: PyTree = ()) -> tuple[Precision, Likelihood]:
         """The precision of a call on `data`, and the model traced for it."""
         if not self.pure and not is_traced(data, settings):
             # Only a trace shows whether the functions close over a tracer.
@@ -240,7 +245,9 @@ class Model:
         with precision.scope():  # the functions may close over arrays on another mesh
             return precision.adopt(likelihood)
 
-    def _local(self, precision: Precision, eta: Any, has_axis: bool, extra: Any) -> Array:
+    def _local(
+        self, precision: Precision, eta: ArrayLike, has_axis: bool, extra: Mapping[str, ArrayLike]
+    ) -> Array:
         """η and the extras joined along a last axis."""
         eta = precision.cast(eta)
         eta = eta if has_axis else eta[..., None]
@@ -249,7 +256,7 @@ class Model:
         flat = self.flat_extra(precision, extra)
         return join(eta, namespace(flat).broadcast_to(flat, eta.shape[:-1] + flat.shape))
 
-    def flat_extra(self, precision: Precision, extra: Mapping[str, Any] | None) -> Any:
+    def flat_extra(self, precision: Precision, extra: Mapping[str, ArrayLike] | None) -> Array:
         """The named extras as one vector, checked against what the model declares."""
         given = {name: np.shape(value) for name, value in (extra or {}).items()}
         if given != dict(self.form.extra_shapes):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import wraps
 from inspect import signature
-from typing import Any, ParamSpec
+from typing import ParamSpec, TypedDict
 
 import jax.numpy as jnp
 from jax import Array
@@ -45,7 +45,7 @@ class _Bound:
     fn: Function
     settings: tuple[tuple[str, Hashable], ...]
 
-    def __call__(self, *args: Any, **extra: Any) -> Any:
+    def __call__(self, *args: Array, **extra: Array) -> Array:
         return self.fn(*args, **extra, **dict(self.settings))
 
 
@@ -61,11 +61,12 @@ def nll_for(link: str, nlls: Mapping[str, Function]) -> Function:
     return nlls[link]
 
 
-def classes_from(k: Any, classes: Sequence[Hashable] | None) -> Any:
+def classes_from(k: int | None, classes: Sequence[Hashable] | None) -> int | Sequence[Hashable]:
     """The one of the two ways to name classes that the caller used."""
-    if (k is None) == (classes is None):
+    given = [value for value in (k, classes) if value is not None]
+    if len(given) != 1:
         raise ValueError("give either the number of classes, k, or their labels, classes=")
-    return classes if k is None else k
+    return given[0]
 
 
 def one_hot_select(values: Array, index: Array) -> Array:
@@ -97,13 +98,16 @@ def _is_binary(y: Array) -> Array:
     return (y == 0) | (y == 1)
 
 
-def _range(valid: Callable[[Array], Array], support: str) -> dict[str, Any]:
-    return {"valid": valid, "support": support}
+class Support(TypedDict, total=False):
+    """The keywords of `Model` that give the range of y."""
+
+    valid: Callable[[Array], Array]
+    support: str
 
 
-POSITIVE = _range(_is_positive, "positive")
-NON_NEGATIVE = _range(_is_non_negative, "at least 0")
-COUNT = _range(_is_count, "a whole number of at least 0")
-PROPORTION = _range(_is_proportion, "between 0 and 1")
-INSIDE_UNIT = _range(_is_inside_unit, "strictly between 0 and 1")
-BINARY = _range(_is_binary, "0 or 1")
+POSITIVE = Support(valid=_is_positive, support="positive")
+NON_NEGATIVE = Support(valid=_is_non_negative, support="at least 0")
+COUNT = Support(valid=_is_count, support="a whole number of at least 0")
+PROPORTION = Support(valid=_is_proportion, support="between 0 and 1")
+INSIDE_UNIT = Support(valid=_is_inside_unit, support="strictly between 0 and 1")
+BINARY = Support(valid=_is_binary, support="0 or 1")

@@ -19,7 +19,7 @@ def can_sample(model: Model, likelihood: Likelihood) -> bool:
 def sample(
     model: Model,
     likelihood: Likelihood,
-    key: Array,
+    key: jax.Array,
     u: Array,
     weight: Array,
     dispersion: Array,

@@ -26,7 +26,7 @@ _ABOUT_STATUS = {
 def facts_of(fit: FitRecord) -> Iterator[tuple[str, str]]:
     """A single fit's statistics, less those that its model lacks."""
     steps = f"{fit.n_iter:,} iteration{'s' * (fit.n_iter != 1)}"
-    yield "status", f"{status_name(fit.status)}, {steps}"
+    yield "status", f"{status_name(int(fit.status))}, {steps}"
     dropped = fit.description.dropped
     yield "rows", f"{fit.n_obs:,}" + f" ({dropped:,} dropped for missing values)" * bool(dropped)
     if fit.status == Status.INVALID_INPUT:
@@ -37,8 +37,8 @@ def facts_of(fit: FitRecord) -> Iterator[tuple[str, str]]:
         yield "residual df", f"{fit.df_resid:,}"
     if fit.estimate.cov is not None:
         yield "covariance", _covariance(fit)
-        if fit.uses_t:
-            yield "dispersion", total(fit.dispersion)
+        if fit.uses_t and fit.dispersion is not None:
+            yield "dispersion", total(float(fit.dispersion))
     for label, name in _STATISTICS.items():
         with suppress(ValueError):
             yield label, total(getattr(fit, name))
@@ -74,7 +74,7 @@ def notes_of(fit: FitRecord) -> Iterator[str]:
         return
     if np.any(fit.aliased):
         yield "Aliased columns depend linearly on earlier ones, and were dropped."
-    if note := _ABOUT_STATUS.get(fit.status, _UNFINISHED):
+    if note := _ABOUT_STATUS.get(Status(int(fit.status)), _UNFINISHED):
         yield note
 
 

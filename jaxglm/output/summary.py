@@ -1,9 +1,9 @@
 """`Summary`: a fit's table of coefficients, with its statistics."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
@@ -14,9 +14,13 @@ from ..inference.record import FitRecord
 from .numbers import decimals_for, fixed, p_value
 from .page import Page, Row
 from .remarks import batch_facts_of, facts_of, notes_of, status_name
-from .table import EXTRA, full_names, parameter_table
+from .table import EXTRA, ParameterTable, full_names, parameter_table
 
-Table = dict[str, np.ndarray]
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
+    import pyarrow as pa
+
 # A batch shows only so many fits, and so many parameters of each.
 _FITS, _PARAMETERS = 10, 6
 
@@ -26,7 +30,7 @@ class Summary:
     """It prints as text, and shows as HTML in a notebook."""
 
     page: Page
-    table: Table
+    table: ParameterTable
 
     def text(self, rows: int | None = 200) -> str:
         """Plain text, with at most this many rows, or all for None."""
@@ -40,7 +44,7 @@ class Summary:
         """A `tabular` that needs no LaTeX package."""
         return self.page.latex()
 
-    def frame(self, library: str = "pandas") -> Any:
+    def frame(self, library: str = "pandas") -> "pd.DataFrame | pl.DataFrame | pa.Table":
         """The table at full precision, as a frame of `"pandas"`, `"polars"` or `"pyarrow"`.
 
         pandas has `fit` (for a batch), `predictor` (if there are several) and `term` as its index.
@@ -90,9 +94,9 @@ def summarise(fit: FitRecord, level: float) -> Summary:
     return Summary(Page(title, facts, header, tuple(rows), notes), table)
 
 
-def _rows(fit: FitRecord, table: Table, level: float) -> Iterator[Row]:
+def _rows(fit: FitRecord, table: ParameterTable, level: float) -> Iterator[Row]:
     decimals = decimals_for(table.get("std_error", table["estimate"]))
-    columns: dict[str, Any] = {"": table["term"]}
+    columns: dict[str, Iterable[str]] = {"": table["term"]}
     columns["estimate"] = [fixed(x, decimals) for x in table["estimate"]]
     if "std_error" in table:
         test, tail = "t" if fit.uses_t else "z", 50 * (1 - level)
@@ -113,7 +117,7 @@ def _rows(fit: FitRecord, table: Table, level: float) -> Iterator[Row]:
         yield row
 
 
-def _batch_rows(fit: FitRecord, table: Table) -> Iterator[Row]:
+def _batch_rows(fit: FitRecord, table: ParameterTable) -> Iterator[Row]:
     names, count = full_names(table), int(np.prod(fit.shape))
     estimates = table["estimate"].reshape(count, len(names))[:_FITS, :_PARAMETERS]
     decimals, more = decimals_for(estimates), ("...",) * (len(names) > _PARAMETERS)

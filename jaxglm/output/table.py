@@ -1,18 +1,18 @@
 """A fit's parameters in long form: one row for each, with the extras last."""
 
-from typing import Any
-
 import numpy as np
 
+from ..backend.arrays import Array
 from ..inference.distributions import critical_value
 from ..inference.naming import flat_names
 from ..inference.record import FitRecord
 from ..status import Status
 
+ParameterTable = dict[str, np.ndarray]
 EXTRA = "extra"
 
 
-def parameter_table(fit: FitRecord, level: float) -> dict[str, np.ndarray]:
+def parameter_table(fit: FitRecord, level: float) -> ParameterTable:
     """Columns by name. Those of numbers, and `note`, have the fit's batch dimensions first.
 
     `predictor` is there if the model has several, and the columns of inference if the fit has
@@ -23,11 +23,11 @@ def parameter_table(fit: FitRecord, level: float) -> dict[str, np.ndarray]:
     # Each predictor's coefficients go together.
     order = np.r_[np.arange(first, end).reshape(-1, k).T.ravel(), end : end + extras]
 
-    def column(flat: Any) -> np.ndarray:
+    def column(flat: Array) -> np.ndarray:
         return np.asarray(flat)[..., order]
 
-    def of_params(values: Any) -> np.ndarray:
-        flat = np.reshape(values, (*fit.shape, end - first))
+    def of_params(values: Array | None) -> np.ndarray:
+        flat = np.reshape(np.asarray(values), (*fit.shape, end - first))
         widths = [(0, 0)] * len(fit.shape) + [(first, extras)]
         return column(np.pad(flat, widths, constant_values=np.nan))
 
@@ -55,7 +55,7 @@ def parameter_table(fit: FitRecord, level: float) -> dict[str, np.ndarray]:
     return table
 
 
-def full_names(table: dict[str, np.ndarray]) -> list[str]:
+def full_names(table: ParameterTable) -> list[str]:
     """Names that tell the rows apart without headings."""
     if "predictor" not in table:
         return list(table["term"])
