@@ -64,11 +64,11 @@ def huber(eta, y, width=30.0):
 )
 def test_a_model_that_differs_is_refused(other, message):
     with pytest.raises(ValueError, match=message):
-        model_from(model_record(jg.Model(huber), np.zeros(2)), other, False)
+        model_from(model_record(jg.Model(huber), np.zeros(0)), other, False)
 
 
 def test_a_declared_mean_is_compared_too():
-    record = model_record(jg.Model(huber, mean=jnp.exp), np.zeros(2))
+    record = model_record(jg.Model(huber, mean=jnp.exp), np.zeros(0))
     with pytest.raises(ValueError, match="its mean is"):
         model_from(record, jg.Model(huber, mean=jnp.abs), False)
 
