@@ -141,7 +141,7 @@ def _read(values: object) -> tuple[Column, bool]:
 def _from_pandas(values: object) -> tuple[Column, bool]:
     import pandas as pd
 
-    series = pd.Series(values, copy=False)
+    series = values if isinstance(values, pd.Series) else pd.Series(values, copy=False)
     if series.dtype.kind in "iuf":
         gaps = series.dtype.kind == "f" or series.hasnans
         return (series.to_numpy(float, na_value=np.nan) if gaps else series.to_numpy()), False

@@ -124,6 +124,8 @@ class Page:
 
 def printable(text: str) -> str:
     """With line breaks and other control characters spelled out."""
+    if text.isprintable():
+        return str(text)
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
@@ -136,6 +138,8 @@ def _latex(text: str) -> str:
 
 def _width(text: str) -> int:
     """The number of cells that a terminal gives it."""
+    if text.isascii():
+        return len(text)
     wide = sum(unicodedata.east_asian_width(c) in "WF" for c in text)
     return len(text) + wide - sum(unicodedata.combining(c) > 0 for c in text)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from math import prod
 from typing import TYPE_CHECKING
 
 import formulaic
@@ -88,9 +89,18 @@ class FormulaEncoder:
                 parts.extend(next(numbers) for _ in at)
         return assemble(n, parts)
 
-    def named(self, values: Values) -> "FormulaEncoder":
-        """With the names of its columns, which no rows are needed for."""
+    def learn(self, values: Values, n: int) -> tuple["FormulaEncoder", DesignMatrix]:
+        """The encoder with the names of its columns, and X."""
+        widest = sum(prod(values[factor].width for factor in term) for term in self.parsed.terms)
+        if not self.levels or n * widest <= SMALL:
+            X, spec = self._expand(values, n, "numpy")
+            return self._named(spec), X
+        # The number of columns decides whether X is sparse, and no rows are needed to find it.
         spec = self._expand({factor: value[:0] for factor, value in values.items()}, 0, "sparse")[1]
+        named = self._named(spec)
+        return named, named.matrix(values, n)
+
+    def _named(self, spec: formulaic.ModelSpec) -> "FormulaEncoder":
         skip = int(self.parsed.intercept)
         terms = tuple(
             (":".join(factor.text for factor in term), tuple(j - skip for j in at))
@@ -142,8 +152,7 @@ def learn_formula(
             levels[factor] = _levels(factor, column, value.levels, counted)
             coded[factor] = replace(value, columns=column.among(levels[factor]))
     labelled = {k: v.levels if isinstance(v, Coded) else None for k, v in columns.items()}
-    encoder = FormulaEncoder(parsed, scope, labelled, levels, all_levels).named(coded)
-    return encoder, encoder.matrix(coded, n)
+    return FormulaEncoder(parsed, scope, labelled, levels, all_levels).learn(coded, n)
 
 
 def complete_rows(n: int, columns: Iterable[Column | Value]) -> np.ndarray:

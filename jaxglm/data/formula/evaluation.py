@@ -24,6 +24,13 @@ class Value:
     levels: Levels | None = None
 
     @property
+    def width(self) -> int:
+        """The number of its columns, or of its levels."""
+        if isinstance(self.columns, Coded):
+            return len(self.columns.levels)
+        return len(self.columns) if isinstance(self.columns, dict) else 1
+
+    @property
     def missing(self) -> np.ndarray:
         if isinstance(self.columns, dict):
             return missing(np.column_stack(list(self.columns.values())))

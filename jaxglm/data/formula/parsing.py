@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain
 
 from formulaic import Formula, SimpleFormula
@@ -68,6 +69,11 @@ def parse(formula: str, columns: Iterable[str]) -> Parsed:
     """Read a formula, in which `.` stands for these columns less the responses."""
     if not isinstance(formula, str):
         raise ValueError(f"formula must be a string such as 'y ~ x', not {type(formula).__name__}")
+    return _parse(formula, tuple(columns))
+
+
+@lru_cache(maxsize=64)
+def _parse(formula: str, columns: tuple[str, ...]) -> Parsed:
     context = {"__formulaic_variables_available__": list(columns)}
     try:
         whole = Formula.from_spec(formula, context=context)
