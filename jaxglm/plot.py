@@ -74,8 +74,9 @@ def coefficients(
     """Each coefficient with its Wald interval. One without an estimate is labelled with why."""
     needs.single(fit, "a plot")
     table = parameter_table(fit, level)
-    rows = np.arange(len(fit.names) * fit.model.predictors)
-    if fit.description.intercept and not intercept:
+    layout = fit.description.layout
+    rows = np.arange(layout.n_coefs - layout.first)
+    if layout.intercept and not intercept:
         rows = rows[rows % len(fit.names) > 0]
     names, notes, places = full_names(table), table["note"][rows], np.arange(len(rows))
     ax, drawn = _axes(ax), notes == ""

@@ -108,7 +108,8 @@ def _rows(fit: FitRecord, table: ParameterTable, level: float) -> Iterator[Row]:
     if any(table["note"]):
         columns["note"] = table["note"]
     yield tuple(columns)
-    size, end = len(fit.names), len(fit.names) * fit.model.predictors
+    layout = fit.description.layout
+    size, end = len(fit.names), layout.n_coefs - layout.first
     for at, row in enumerate(zip(*columns.values(), strict=True)):
         if at == end:
             yield (EXTRA,)
