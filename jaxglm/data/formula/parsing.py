@@ -4,10 +4,12 @@ import ast
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain
 
 from formulaic import Formula, SimpleFormula
 from formulaic.errors import FormulaicError
+from formulaic.parser import types
 
 _QUOTED = re.compile(r"`([^`]*)`")
 
@@ -67,6 +69,11 @@ def parse(formula: str, columns: Iterable[str]) -> Parsed:
     """Read a formula, in which `.` stands for these columns less the responses."""
     if not isinstance(formula, str):
         raise ValueError(f"formula must be a string such as 'y ~ x', not {type(formula).__name__}")
+    return _parse(formula, tuple(columns))
+
+
+@lru_cache(maxsize=64)
+def _parse(formula: str, columns: tuple[str, ...]) -> Parsed:
     context = {"__formulaic_variables_available__": list(columns)}
     try:
         whole = Formula.from_spec(formula, context=context)
@@ -94,7 +101,7 @@ def factors_of(terms: Iterable[Term]) -> tuple[Factor, ...]:
     return tuple(dict.fromkeys(chain(*terms)))
 
 
-def _terms(terms: Iterable) -> list[Term]:
+def _terms(terms: Iterable[types.Term]) -> list[Term]:
     read = []
     for term in terms:
         methods = [(factor.expr, factor.eval_method.value) for factor in term.factors]
