@@ -2,9 +2,7 @@
 
 from enum import IntEnum
 
-import numpy as np
-
-from .backend.arrays import Array, Flag, Scalar
+from .backend.arrays import Array, Flag, counter
 from .backend.control import select
 
 
@@ -24,11 +22,11 @@ class Status(IntEnum):
 RUNNING = -1
 
 
-def first_status(*cases: tuple[Flag, int], otherwise: Scalar = RUNNING) -> Array:
+def first_status(*cases: tuple[Flag, int], otherwise: Array | int = RUNNING) -> Array:
     """The status of the first case whose flag holds, as an array."""
-    status = np.int32(otherwise) if isinstance(otherwise, int) else otherwise
+    status = counter(otherwise) if isinstance(otherwise, int) else otherwise
     for flag, value in reversed(cases):
-        status = select(flag, np.int32(value), status)
+        status = select(flag, counter(value), status)
     return status
 
 

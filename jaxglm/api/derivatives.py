@@ -29,7 +29,7 @@ def nll(
     *,
     weights: object = None,
     offset: object = None,
-    extra: Mapping[str, object] | None = None,
+    extra: Mapping[str, PyTree] | None = None,
     intercept: bool = True,
 ) -> Array:
     """The NLL summed over rows: a pure function, to differentiate or to put in a larger program.
@@ -71,7 +71,7 @@ def _evaluate(
     y: object,
     weights: object = None,
     offset: object = None,
-    extra: Mapping[str, object] | None = None,
+    extra: Mapping[str, PyTree] | None = None,
     intercept: bool = True,
 ) -> Array:
     params = as_numbers("params", params)

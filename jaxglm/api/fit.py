@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import jax
 import numpy as np
 
 from ..backend.arrays import PyTree, to_numpy
@@ -60,7 +61,9 @@ def fit(
 def fit_data(model: Model, data: Data, options: Options) -> Fit:
     """`fit`, for data that has been taken in."""
     # The fit keeps y and the weights, so it takes copies that the caller cannot change.
-    y, weights = (np.array(a) if isinstance(a, np.ndarray) else a for a in (data.y, data.weights))
+    y, weights = jax.tree.map(
+        lambda a: np.array(a) if isinstance(a, np.ndarray) else a, data.arrays[1:3]
+    )
     call = Call.of(model, replace(data, y=y, weights=weights), options)
     precision = call.precision
     with precision.scope():

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from ..backend.arrays import PyTree
 from ..backend.control import is_traced
 from ..backend.precision import HOST
@@ -71,11 +73,11 @@ def _fitted(call: Call, source: Batches) -> Fit:
     likelihood = call.spec.likelihood
     first_sums = (response_sums, (likelihood,)), (column_sums, ())
     stream = Stream.opened(source, likelihood.form.size, first_sums, partial(_check, call))
-    if stream.total(response_sums, likelihood).count == 0:
+    if stream.total(response_sums, likelihood).n_obs == 0:
         raise ValueError("weights are all zero, so there are no rows to fit")
     result = estimate(call.algorithm, call.spec, stream)[0]
     if result.status == Status.INVALID_INPUT:
-        counted = (chunk for chunk in stream.chunks() if chunk.weights.any())
+        counted = (chunk for chunk in stream.chunks() if np.any(chunk.weights))
         faults = (invalid_row(chunk, call.model, likelihood) for chunk in counted)
         raise ValueError(next(filter(None, faults), NO_START))
     # Centred columns keep the digits of η.
@@ -89,6 +91,6 @@ def _fitted(call: Call, source: Batches) -> Fit:
 def _check(call: Call, chunk: Data, responses: ResponseSums, columns: ColumnSums) -> None:
     """Raise if a chunk holds a bad value."""
     if responses.faults or (
-        not columns.is_finite and first_not_finite(chunk.X, chunk.weights != 0)
+        not columns.is_finite and first_not_finite(chunk.X, np.asarray(chunk.weights) != 0)
     ):
         raise replace(call, data=chunk).refusal()

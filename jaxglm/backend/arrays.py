@@ -5,7 +5,7 @@ have the rows last. Any leading dimensions are a batch, such as many responses o
 """
 
 from types import ModuleType
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -13,9 +13,17 @@ import numpy as np
 
 Array: TypeAlias = np.ndarray | jax.Array
 Scalar: TypeAlias = Array | float
-Flag: TypeAlias = Array | bool
+Flag: TypeAlias = Array | np.bool_ | bool
 PyTree: TypeAlias = Any
 Tree = TypeVar("Tree")
+
+# Flags for a solver's state. Python's own would not do, since ~True is −2.
+YES, NO = cast(Array, np.True_), cast(Array, np.False_)
+
+
+def counter(start: int = 0) -> Array:
+    """A whole number for a solver's state, of one type in NumPy and in a compiled loop."""
+    return cast(Array, np.int32(start))
 
 
 def namespace(*arrays: object) -> ModuleType:

@@ -6,7 +6,7 @@ serves ten rows and ten million.
 """
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 
 import jax
@@ -57,7 +57,7 @@ def per_row(
 def _map_rows(
     fn: RowFunction, ranks: tuple[int, ...], shared: PyTree, arrays: Sequence[Array], keep: PyTree
 ) -> PyTree:
-    def row(keep: Array | None, *row: Array) -> PyTree:
+    def row(keep: PyTree, *row: PyTree) -> PyTree:
         if keep is None:
             return fn(shared, *row)
         inputs = detached_unless(keep, (shared, *row))
@@ -134,7 +134,10 @@ class _Kernel:
     """One function's program. Its inputs share one buffer, and its results another."""
 
     def __init__(
-        self, row: RowFunction, constants: list[Hashable], inputs: list[jax.ShapeDtypeStruct]
+        self,
+        row: RowFunction,
+        constants: list[jax.ShapeDtypeStruct],
+        inputs: list[jax.ShapeDtypeStruct],
     ) -> None:
         self.results, self.structure = jax.tree.flatten(jax.eval_shape(row, constants, *inputs))
         self.width, self.height = (sum(a.size for a in side) for side in (inputs, self.results))

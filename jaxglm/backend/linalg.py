@@ -14,7 +14,7 @@ import numpy as np
 from jax import lax
 from jax.scipy.linalg import cho_solve
 
-from .arrays import Array, Flag, Scalar, namespace
+from .arrays import Array, Scalar, namespace
 from .control import when
 from .tolerances import epsilon
 
@@ -126,7 +126,7 @@ def inverse_root(matrix: Array, free: Array) -> Array:
     return xp.where(free, root, 0)
 
 
-def downhill_root(matrix: Array, free: Array, mend: bool = True) -> tuple[Array, Flag]:
+def downhill_root(matrix: Array, free: Array, mend: bool = True) -> tuple[Array, Array]:
     """A root, and whether the matrix was positive definite.
 
     If not, `mend` counts its eigenvalues by their size, so −R Rᵀ g still points downhill.
@@ -135,11 +135,11 @@ def downhill_root(matrix: Array, free: Array, mend: bool = True) -> tuple[Array,
 
     def from_eigenvalues(_: Array) -> Array:
         restricted = restrict(xp.where(xp.isfinite(matrix), matrix, 0), free)
-        sizes = abs(diagonal(restricted))
+        sizes = xp.abs(diagonal(restricted))
         unit = xp.where(sizes > 0, sizes, 1)[..., None] ** -0.5
         scaled = restricted * unit * unit.mT
         values, vectors = xp.linalg.eigh(xp.where(xp.isfinite(scaled), scaled, 0))
-        sizes = xp.maximum(abs(values), len(free) * epsilon(values))
+        sizes = xp.maximum(xp.abs(values), len(free) * epsilon(values))
         root = unit * (vectors * sizes[..., None, :] ** -0.5) @ vectors.mT
         return xp.where(free & free[:, None], root, 0)
 
@@ -155,7 +155,7 @@ def cholesky(matrix: Array, free: Array) -> Array:
     """The upper factor of the `free` rows and columns, for `cholesky_solve`."""
     if namespace(matrix, free) is jnp:
         # LAPACK works by columns, so the two transposes save two copies.
-        return lax.linalg.cholesky(restrict(matrix, free).T, symmetrize_input=False).T
+        return lax.linalg.cholesky(jnp.transpose(restrict(matrix, free)), symmetrize_input=False).T
     block = matrix if free.all() else matrix[free][:, free]
     factor, failed = _routine("potrf", block)(block.T)
     return factor * np.nan if failed else factor

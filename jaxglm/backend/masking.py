@@ -13,7 +13,7 @@ import numpy as np
 from jax import lax
 from jax.custom_derivatives import SymbolicZero
 
-from .arrays import Array, PyTree, Tree, namespace
+from .arrays import Array, Flag, PyTree, Tree, namespace
 from .control import is_traced
 
 
@@ -29,7 +29,7 @@ def detached_unless(keep: Array, tree: PyTree) -> PyTree:
     )
 
 
-def guarded(sound: Array, fn: Callable[..., PyTree], *inputs: PyTree) -> PyTree:
+def guarded(sound: Flag, fn: Callable[..., PyTree], *inputs: PyTree) -> PyTree:
     """`fn(*inputs)`, whose derivatives are NaN unless it is `sound`.
 
     A caller who masks the outputs out gets exact zeros, whatever `fn` met on the way.
@@ -80,7 +80,7 @@ def _counted(could_count: Callable[..., Array], tied: bool, weights: Array, args
 @partial(_counted.defjvp, symbolic_zeros=True)
 def _(
     could_count: Callable[..., Array], tied: bool, primals: PyTree, tangents: PyTree
-) -> tuple[Array, PyTree]:
+) -> tuple[Array, Flag, PyTree]:
     weights, args = primals
     if _moves(tangents[0]):
         keep = (_tied(args, weights) != 0) | could_count(*lax.stop_gradient(args))

@@ -42,7 +42,7 @@ class Precision:
                 scopes.enter_context(jax.enable_x64(self.dtype == np.float64))
             if self.device is not None:
                 scopes.enter_context(jax.default_device(self.device))
-            elif self.on_host and "cpu" in (jax.config.jax_platforms or "cpu"):
+            elif self.on_host and "cpu" in (getattr(jax.config, "jax_platforms", None) or "cpu"):
                 scopes.enter_context(jax.default_device("cpu"))
             scopes.enter_context(mesh_scope(self.spread, self.traced))
             yield

@@ -40,7 +40,7 @@ class Traced:
         """What the jaxpr takes before the function's own arguments."""
         if self.numbers is None:
             return [*self.constants]
-        slots = self.program.jaxpr.invars[len(self.constants) :][: len(self.numbers)]
+        slots: PyTree = self.program.jaxpr.invars[len(self.constants) :][: len(self.numbers)]
         numbers = (self.numbers[at].astype(slot.aval.dtype) for at, slot in enumerate(slots))
         return [*self.constants, *numbers]
 

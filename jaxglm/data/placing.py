@@ -34,7 +34,7 @@ def rows_of(X: DesignMatrix, precision: Precision, local_size: int, *vectors: Py
     """`place`, for y, the weights, the offset and the clusters as `Rows` holds them."""
     matrix = _matrix(X, precision)
     if precision.on_host:
-        return HostRows(matrix, *vectors, block_size=host_block_size(matrix, local_size))
+        return replace(HostRows(matrix, *vectors), block_size=host_block_size(matrix, local_size))
     rows = TracedRows(matrix.on_device(precision.dtype), *vectors)
     if precision.spread is not None:
         return jax.tree.map(precision.spread.inward, rows)  # one block, which XLA splits
@@ -53,7 +53,8 @@ def own_share(data: Data) -> Data | None:
         return None
 
     def shards(array: Array) -> dict[int, Array]:
-        return {s.index[0].start or 0: s.data for s in spread.inward(array).addressable_shards}
+        pieces = jnp.asarray(spread.inward(array)).addressable_shards
+        return {piece.index[0].start or 0: piece.data for piece in pieces}
 
     X, y, weights, offset = jax.tree.map(
         lambda array: np.concatenate(list(shards(array).values())), data.arrays

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from ..backend.arrays import Array, Flag, namespace
+from ..backend.arrays import YES, Array, Flag, namespace
 from ..backend.control import when
 from ..backend.masking import detached
 from ..matrices.rows import Rows, Source
@@ -32,7 +32,7 @@ class Algorithm(ABC):
     def finish(self, spec: Specification, rows: Source, attempt: Attempt) -> Attempt:
         """Deal with an attempt that may be `unfinished`. At the least, see if X is to blame."""
         sums_are_finite = lambda _: detached(rows).total(column_sums).is_finite  # noqa: E731
-        return attempt.invalid_unless(when(attempt.unfinished, sums_are_finite, np.True_))
+        return attempt.invalid_unless(when(attempt.unfinished, sums_are_finite, YES))
 
     def solve(self, spec: Specification, rows: Source) -> Attempt:
         return self.finish(spec, rows, self.attempt(spec, rows))

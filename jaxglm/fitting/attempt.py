@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..backend.arrays import Array, Flag, PyTree
+from ..backend.arrays import NO, Array, Flag, PyTree
 from ..problem.scaling import Scaling
 from ..solvers.search import Solution
 from ..status import Status, first_status
@@ -32,8 +32,8 @@ class Attempt(NamedTuple):
     solution: Solution
     basis: Array  # about the root of the inverse Hessian; only a mask where none is formed
     limit: Limit
-    unfinished: Flag = np.False_  # whether the solver failed in a way that recovery may explain
-    ill_conditioned: Flag = np.False_  # whether sums of curvature need the basis to keep digits
+    unfinished: Flag = NO  # whether the solver failed in a way that recovery may explain
+    ill_conditioned: Array = NO  # whether sums of curvature need the basis to keep digits
 
     def with_status(self, *cases: tuple[Flag, Status]) -> "Attempt":
         """With the status of the first case whose flag holds, if any does."""
@@ -42,7 +42,7 @@ class Attempt(NamedTuple):
     def with_solution(self, **changes: PyTree) -> "Attempt":
         return self._replace(solution=self.solution._replace(**changes))
 
-    def invalid_unless(self, valid: Flag) -> "Attempt":
+    def invalid_unless(self, valid: Array | np.bool_) -> "Attempt":
         """Bad input ends a fit, and no recovery follows."""
         attempt = self.with_status((~valid, Status.INVALID_INPUT))
         return attempt._replace(unfinished=self.unfinished & valid)

@@ -50,8 +50,8 @@ def covariance(objective: Objective, attempt: Attempt, cov: str) -> tuple[Array,
     """
     (rows, loss), point = objective, attempt.solution.point
     xp, information = namespace(point), Information.usual(loss.likelihood, cov)
-    n_obs = attempt.responses.count.astype(point.dtype)
-    df_resid = (attempt.responses.count - attempt.free.sum()).astype(point.dtype)
+    n_obs = attempt.responses.n_obs.astype(point.dtype)
+    df_resid = (attempt.responses.n_obs - attempt.free.sum()).astype(point.dtype)
     df_resid = xp.where(df_resid > 0, df_resid, xp.nan)
 
     def root_in(basis: Array | None) -> tuple[Array, Array | None]:

@@ -4,6 +4,8 @@ The same lines serve every kind of rows. NumPy rows and streams run them as they
 arrays they are compiled, with recovery left out until it is needed. A traced call must hold all.
 """
 
+from typing import cast
+
 import numpy as np
 
 from ..backend.arrays import Array, namespace, to_numpy
@@ -26,8 +28,8 @@ def estimate(
     algorithm: Algorithm, spec: Specification, rows: Source, keep_eta: bool = False
 ) -> tuple[Estimate, Array | None]:
     """Fit, and if asked give each row's η too, as (predictors, rows)."""
-    if is_traced(algorithm, spec, rows):
-        return _traced(algorithm, spec, rows)
+    if is_traced(algorithm, spec, cast(Rows, rows)):
+        return _traced(algorithm, spec, cast(Rows, rows))
     if algorithm.is_one_program and is_data(rows):
         attempt, result = _at_once(algorithm, spec, rows)
         if not attempt.unfinished:
@@ -46,7 +48,7 @@ def _at_once(
 
 
 @compiled
-def _traced(algorithm: Algorithm, spec: Specification, rows: Source) -> tuple[Estimate, Array]:
+def _traced(algorithm: Algorithm, spec: Specification, rows: Rows) -> tuple[Estimate, Array]:
     attempt = solve_in_groups(*detached((algorithm, spec, rows)))
     sound = algorithm.has_derivative(attempt)
     return guarded(sound, _differentiable, algorithm, spec, rows, attempt)

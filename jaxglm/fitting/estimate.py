@@ -58,14 +58,14 @@ def report(spec: Specification, rows: Source, attempt: Attempt) -> Estimate:
     return Estimate(
         finite=shown(point) + xp.where(invalid, xp.nan, np.zeros((), point.dtype)),
         direction=xp.where(separated, shown(direction), 0),
-        least_move=HALF_DIGITS(direction) * abs(direction).max(axis=-1),
+        least_move=HALF_DIGITS(direction) * xp.abs(direction).max(axis=-1),
         cov=cov,
         dispersion=dispersion,
         aliased=xp.broadcast_to(attempt.aliased, point.shape),
         separated=separated,
         status=status,
         n_iter=n_iter,
-        n_obs=xp.broadcast_to(attempt.responses.count, status.shape),
+        n_obs=xp.broadcast_to(attempt.responses.n_obs, status.shape),
         n_params=xp.broadcast_to(attempt.free.sum(), status.shape),
         history=history and History(shown(history.params), history.loss),
     )

@@ -93,7 +93,7 @@ class _Adjusted(NamedTuple):
 
     @classmethod
     def of(cls, objective: Objective, attempt: Attempt) -> "_Adjusted":
-        df_resid = attempt.responses.count - attempt.free.sum()
+        df_resid = attempt.responses.n_obs - attempt.free.sum()
         return cls(objective, attempt.basis, df_resid.astype(attempt.basis.dtype))
 
     def sums(self, point: Array) -> Sums:

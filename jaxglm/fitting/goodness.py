@@ -123,5 +123,5 @@ def _sample_size(block: Block, likelihood: Likelihood) -> Array:
     y = xp.where(xp.arange(len(w)) == w.argmax(), detached(block.y), 0).sum(-1, keepdims=True)
     constants = likelihood.constants(y, np.array([1, 2], w.dtype), np.array(1 / 3, w.dtype))
     once, twice = constants[..., 0], constants[..., 1]
-    repeats = abs(twice - 2 * once) <= 1e-4 + 8 * epsilon(w) * abs(twice)
+    repeats = xp.abs(twice - 2 * once) <= 1e-4 + 8 * epsilon(w) * xp.abs(twice)
     return xp.where(repeats, w.sum(), block.keep.sum(dtype=w.dtype))

@@ -3,9 +3,7 @@
 from dataclasses import replace
 from typing import ClassVar
 
-import numpy as np
-
-from ..backend.arrays import Array, namespace
+from ..backend.arrays import YES, Array, namespace
 from ..backend.control import is_traced, pytree, select, static, when
 from ..matrices.rows import Source
 from ..problem.objective import Objective
@@ -84,4 +82,4 @@ def _attempt(
     )
     basis = plain_basis(free, point.dtype, has_hessian)
     attempt = first_attempt(spec, responses, scaling, free, solution, basis, failed)
-    return attempt._replace(ill_conditioned=np.True_)
+    return attempt._replace(ill_conditioned=YES)

@@ -5,9 +5,7 @@ rules out the first, and convergence the others. Without those it is unfinished,
 takes over.
 """
 
-import numpy as np
-
-from ..backend.arrays import Array, Flag, namespace
+from ..backend.arrays import YES, Array, Flag, namespace
 from ..backend.control import is_traced, pytree, static, when
 from ..matrices.rows import Source
 from ..problem.objective import Objective
@@ -111,7 +109,7 @@ class TextbookFit(Algorithm):
         )
         root, diverged = ended.memory.root, ended.status == Status.DIVERGED
         attempt = first_attempt(spec, responses, scaling, free, ended.solution, root, diverged)
-        return attempt._replace(ill_conditioned=np.True_)
+        return attempt._replace(ill_conditioned=YES)
 
 
 def has_failed(solution: Solution, max_iter: int) -> Flag:

@@ -12,7 +12,7 @@ from ..models.likelihood import Likelihood
 class ResponseSums(NamedTuple):
     """Sums over the rows that count."""
 
-    count: Array
+    n_obs: Array
     weight: Array
     y: tuple[Array, Array]  # Σwy and Σwy², of the first column
     offset: tuple[Array, Array]  # Σwo and Σwo², for each predictor
@@ -20,7 +20,7 @@ class ResponseSums(NamedTuple):
 
     @property
     def is_valid(self) -> Array:
-        return (self.faults == 0) & (self.count > 0)
+        return (self.faults == 0) & (self.n_obs > 0)
 
     def mean_and_deviation(self, powers: tuple[Array, Array]) -> tuple[Array, Array]:
         """Of `y` or of `offset`."""
@@ -37,7 +37,8 @@ def response_sums(block: Block, likelihood: Likelihood) -> ResponseSums:
         values = xp.where(keep, values, 0)
         return values @ w, values**2 @ w
 
-    offset = (np.zeros(form.predictors, w.dtype),) * 2
+    zero: Array = np.zeros(form.predictors, w.dtype)
+    offset = zero, zero
     if block.offset is not None:
         offset, sound = powers(block.offset), sound & xp.isfinite(block.offset).all(axis=0)
     y = powers(block.y[..., 0, :] if form.responses > 1 else block.y)

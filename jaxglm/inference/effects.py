@@ -156,7 +156,7 @@ def _linked_ends(likelihood: Likelihood, u: Array, mean: Array, move: Array) -> 
     xp = namespace(u)
     moves = xp.where(np.arange(len(u))[:, None] == 0, move, 0)
     lower, upper = likelihood.over_rows(derived.mean, xp.array([u - moves, u + moves]))
-    unknown, slack = xp.isnan(move), 100 * epsilon(u) * abs(mean)
+    unknown, slack = xp.isnan(move), 100 * epsilon(u) * xp.abs(mean)
     lower = xp.where(unknown | (lower <= mean + slack), lower, -xp.inf)
     return lower, xp.where(unknown | (upper >= mean - slack), upper, xp.inf)
 

@@ -50,10 +50,10 @@ def predict(fit: FitRecord, X: object, offset: object, kind: str) -> Array:
         likelihood, is_shared = _shared(likelihood, batch)
         precision = replace(precision, on_host=is_shared)
     with precision.scope():
-        direction = estimate.direction
-        direction = direction if is_traced(direction) or np.asarray(direction).any() else None
-        numbers = jax.tree.map(precision.cast, (estimate.finite, direction, estimate.least_move))
-        predictor = _Predictor(precision.adopt(likelihood), *numbers, kind)
+        finite, least_move = precision.cast(estimate.finite), precision.cast(estimate.least_move)
+        may_escape = is_traced(estimate.direction) or np.asarray(estimate.direction).any()
+        direction = precision.cast(estimate.direction) if may_escape else None
+        predictor = _Predictor(precision.adopt(likelihood), finite, direction, least_move, kind)
         rows = place(data, precision, likelihood.form.size)
         result = precision.deliver(_predicted(predictor, rows, 0 if is_shared else batch))
     if kind == "linear":
@@ -94,7 +94,7 @@ def _of_block(block: Block, predictor: _Predictor) -> Array:
     xp, far = namespace(u), None
     if predictor.direction is not None:
         move = loss.scaling.push(design, predictor.direction)
-        far = u + xp.where(abs(move) > predictor.least_move[..., None, None], _REACH * move, 0)
+        far = u + xp.where(xp.abs(move) > predictor.least_move[..., None, None], _REACH * move, 0)
     if predictor.kind == "linear":
         return (u if far is None else far)[..., : likelihood.form.predictors, :]
     expectation = _expectation(predictor.kind, likelihood)

@@ -34,7 +34,7 @@ class Profile(NamedTuple):
 
 def profile(fit: FitRecord, name: str | int, level: float, points: int, X: object) -> Profile:
     """See `Fit.profile`."""
-    position, cut = position_of(fit, name), critical_value(level, None, None)
+    position, cut = position_of(fit, name), float(critical_value(level, None, None))
     if not isinstance(points, int) or points < 2:
         raise ValueError(f"points must be a whole number of at least 2, not {points!r}")
     with fit.observed("a profile").precision.scope():
@@ -51,7 +51,7 @@ def profile(fit: FitRecord, name: str | int, level: float, points: int, X: objec
 
 def profile_intervals(fit: FitRecord, level: float, X: object, extras: bool) -> Array:
     """Both ends for each flat parameter: the extras, or else the coefficients. Others are NaN."""
-    cut, precision = critical_value(level, None, None), fit.observed("a profile").precision
+    cut, precision = float(critical_value(level, None, None)), fit.observed("a profile").precision
     with precision.scope():
         problem, root = _prepared(fit, X)
         ends = np.full((2, len(root)), np.nan, precision.dtype)
@@ -70,9 +70,9 @@ def profile_intervals(fit: FitRecord, level: float, X: object, extras: bool) -> 
 
 def _prepared(fit: FitRecord, X: object) -> tuple[Rebuilt, Array]:
     needs.maximum_likelihood(fit, "a profile")
-    if fit.status != Status.CONVERGED:
+    if (status := Status(int(fit.status))) != Status.CONVERGED:
         raise ValueError(
-            f"a profile starts from a finite, interior optimum, but this fit is {fit.status.name}"
+            f"a profile starts from a finite, interior optimum, but this fit is {status.name}"
         )
     problem = rebuilt(fit, X)
     observed = Information(expected=False)
@@ -147,5 +147,5 @@ def _split(objective: Objective, root: Array, position: int) -> tuple[Array, Arr
     error = np.sqrt(loadings @ loadings)
     direction = root @ loadings / error
     others = root - np.outer(direction, loadings / error)
-    others[:, abs(loadings).argmax()] = 0
+    others[:, np.abs(loadings).argmax()] = 0
     return direction, others, error

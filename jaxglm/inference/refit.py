@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..backend.arrays import Array, Flag, PyTree, namespace, to_numpy
+from ..backend.arrays import Array, PyTree, namespace, to_numpy
 from ..backend.control import is_traced, when
 from ..backend.linalg import downhill_root, moving, variances
 from ..backend.tolerances import HALF_DIGITS, epsilon
@@ -43,8 +43,8 @@ class Rebuilt(NamedTuple):
     def reproduces(self, point: Array, eta: Array) -> Array:
         """Whether a point gives this linear predictor, up to rounding, in the rows that count."""
         scaling, xp = self.loss.scaling, namespace(eta, self.rows.y)
-        largest = to_numpy(abs(xp.where(self.rows.row_weights != 0, eta, 0)).max())
-        terms = abs(point).sum() + abs(scaling.to_user(point)[: len(eta)]).sum()
+        largest = to_numpy(xp.abs(xp.where(self.rows.row_weights != 0, eta, 0)).max())
+        terms = xp.abs(point).sum() + xp.abs(scaling.to_user(point)[: len(eta)]).sum()
         slack = HALF_DIGITS(eta) * largest + 100 * epsilon(eta) * terms
         return self.less(eta).total(_misses, scaling, point, slack) == 0
 
@@ -80,13 +80,13 @@ def rebuilt(fit: FitRecord, X: object = None) -> Rebuilt:
 
 def whitening(
     objective: Objective, point: Array, free: Array, information: Information
-) -> tuple[Array, Flag]:
+) -> tuple[Array, Array]:
     """A root of the inverse information in the `free` coordinates, and whether it is definite."""
 
     def summed(basis: Array | None) -> Array:
         return objective.rows.total(information_sums, objective.loss, point, information, basis)[0]
 
-    def refine(first: tuple[Array, Flag]) -> tuple[Array, Flag]:
+    def refine(first: tuple[Array, Array]) -> tuple[Array, Array]:
         root, definite = downhill_root(summed(first[0]), moving(first[0]))
         return first[0] @ root, definite
 
@@ -119,11 +119,11 @@ def minimise(objective: Objective, origin: Array, root: Array, dispersion: float
     state = search.run(newton.Damped(rules), part, newton.start(one, free))
     weight = objective.loss.total_weight
     # Only the value is wanted, and it settles even where the point runs off to a limit.
-    settled = abs(state.slope) * weight < HALF_DIGITS(origin) * dispersion
+    settled = np.abs(state.slope) * weight < HALF_DIGITS(origin) * dispersion
     found = np.isfinite(state.value) & ((state.status == Status.CONVERGED) | settled)
     return Minimum(origin + basis @ (state.point - one), state.value * weight, found)
 
 
 def _misses(block: Block, scaling: Scaling, point: Array, slack: Array) -> Array:
     gaps = scaling.push(scaling.design(block), point, block.offset)[: scaling.layout.predictors]
-    return (block.keep & ~(abs(gaps) <= slack)).sum()
+    return (block.keep & ~(namespace(gaps).abs(gaps) <= slack)).sum()

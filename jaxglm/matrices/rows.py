@@ -147,8 +147,11 @@ class Rows(ABC):
     def take(self, positions: Array) -> Self:
         """The rows at these positions."""
         xp = namespace(positions, self.y)
-        vectors = self._vectors(lambda array: xp.take(array, positions, axis=-1, mode="clip"))
-        return type(self)(self.matrix.take(positions), *vectors, None, self.block_size)
+        y, weights, offset, cluster = self._vectors(
+            lambda a: xp.take(a, positions, -1, mode="clip")
+        )
+        matrix = self.matrix.take(positions)
+        return type(self)(matrix, y, weights, offset, cluster, block_size=self.block_size)
 
     def sample(self, size: int) -> Self:
         # One row from each of `size` equal stretches, so that sorted rows are sampled fairly,

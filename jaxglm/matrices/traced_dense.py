@@ -52,7 +52,7 @@ class TracedDense:
 
     def centred_once(self, centres: Centres, keep: Array) -> "TracedDense":
         columns = jnp.pad((self.values - centres.values).T, ((1, 0), (0, 0)), constant_values=1)
-        return _Centred(self.values, _ByColumn(jnp.where(keep, columns, 0)))
+        return _TracedCentred(self.values, _ByColumn(jnp.where(keep, columns, 0)))
 
     def on_device(self, dtype: PyTree) -> "TracedDense":
         return TracedDense(self.values.astype(dtype))
@@ -93,7 +93,7 @@ class _ByColumn:
 
 
 @pytree
-class _Centred(TracedDense):
+class _TracedCentred(TracedDense):
     """One block with a centred copy, so that no pass has to centre it again."""
 
     copy: _ByColumn

@@ -79,7 +79,7 @@ class TracedSparse:
 
     def moments(self, keep: Array, centres: Array | None = None) -> Array:
         x = self._centred(centres, keep)
-        sums = sum_by(self.columns, jnp.stack([x, x * x, abs(x)]), self.shape[1])
+        sums = sum_by(self.columns, jnp.stack([x, x * x, jnp.abs(x)]), self.shape[1])
         return jnp.asarray(sums).at[0].multiply(self.complete)
 
     def design(self, centres: Centres, keep: Array) -> Design:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..backend.arrays import Array, namespace
+from ..backend.arrays import Array, counter, namespace
 from ..backend.control import loop, select
 from ..backend.masking import detached, detached_unless
 from ..backend.tolerances import HALF_DIGITS, epsilon
@@ -42,12 +42,12 @@ def saturated_nll(likelihood: Likelihood, u: Array, y: Array, keep: Array) -> Ar
     # One Newton step with a fixed curvature makes η right to first order in all that is
     # differentiated. The NLL is stationary in η, so it is then right to second order.
     found &= wanted
-    inner = found & (best.newton <= 1e-3 * xp.maximum(abs(best.eta), 1))
+    inner = found & (best.newton <= 1e-3 * xp.maximum(xp.abs(best.eta), 1))
     # A minimum at η = y may be a kink, which moves with y.
     eta = xp.where(best.eta == rows.first_y, detached_unless(found, rows.first_y), best.eta)
     slope = rows.at(eta, 1, inner).score[..., 0, :]
     # A step as long as η itself could land on an edge at 0, so only its derivative is kept.
-    slope = slope - xp.where(best.newton < abs(best.eta) / 2, 0, detached(slope))
+    slope = slope - xp.where(best.newton < xp.abs(best.eta) / 2, 0, detached(slope))
     least = rows.at(eta - slope / xp.where(inner, best.curvature, 1), 0, found).loss
     return xp.where(wanted & ~found, xp.nan, least)
 
@@ -80,15 +80,15 @@ class _Point(NamedTuple):
     def of(cls, eta: Array, value: Array, slope: Array, curvature: Array) -> "_Point":
         xp, eps = namespace(eta, value), epsilon(eta)
         usable = (curvature > 0) & xp.isfinite(curvature)
-        negligible = xp.maximum(4 * eps * abs(eta), eps * (abs(value) + eps) / abs(slope))
-        newton = xp.where(usable, abs(slope / curvature), xp.inf)
+        negligible = xp.maximum(4 * eps * xp.abs(eta), eps * (xp.abs(value) + eps) / xp.abs(slope))
+        newton = xp.where(usable, xp.abs(slope / curvature), xp.inf)
         return cls(eta, value, slope, curvature, newton, negligible)
 
     @property
     def shortest(self) -> Array:
         """A move that is negligible even if the slope steepens, as it does off a plateau."""
         xp = namespace(self.eta)
-        return xp.minimum(self.negligible, HALF_DIGITS(self.eta) * xp.maximum(abs(self.eta), 1))
+        return xp.minimum(self.negligible, HALF_DIGITS(self.eta) * xp.maximum(xp.abs(self.eta), 1))
 
     @property
     def is_minimum(self) -> Array:
@@ -133,7 +133,7 @@ def _best_guess(evaluate: Callable[[Array], _Point], y: Array, wanted: Array) ->
         point = evaluate(guesses[tried])
         return tried + 1, select(~best.is_minimum & (point.value < best.value), point, best)
 
-    return loop(going, step, (xp.int32(0), _Point.of(zero, zero + xp.inf, zero, zero)))[1]
+    return loop(going, step, (counter(), _Point.of(zero, zero + xp.inf, zero, zero)))[1]
 
 
 class _Search(NamedTuple):
@@ -161,11 +161,11 @@ def _descend(
 
     def step(state: tuple[Array, _Search]) -> tuple[Array, _Search]:
         steps, (best, room, pace, floor, probe) = state
-        reach = xp.where(xp.isinf(room), 4 * xp.maximum(abs(best.eta), 1), room)
+        reach = xp.where(xp.isinf(room), 4 * xp.maximum(xp.abs(best.eta), 1), room)
         # Equal Newton lengths mark an exponential tail, whose limit is `gain` below. Far along
         # it a formula such as log(1 − e^−μ) is noise, which a minimiser would exploit.
-        gain = abs(best.slope) * best.newton
-        in_tail = (abs(best.newton / pace - 1) < 0.05) & (gain < 1e-3)
+        gain = xp.abs(best.slope) * best.newton
+        in_tail = (xp.abs(best.newton / pace - 1) < 0.05) & (gain < 1e-3)
         floor = xp.where(in_tail, xp.maximum(floor, best.value - 2 * gain), floor)
         reach = xp.where(in_tail, xp.minimum(reach, 8 * best.newton), reach)
         trusted = (best.newton < reach) & (best.newton <= pace / 2)
@@ -173,7 +173,7 @@ def _descend(
         trial = evaluate(best.eta - xp.sign(best.slope) * length)
         onward = xp.sign(trial.slope) == xp.sign(best.slope)
         # Over a short step the slope tells more than a change of value that may be rounding.
-        accept = trial.value <= best.value + xp.where(onward, noise * (abs(best.value) + 1), 0)
+        accept = trial.value <= best.value + xp.where(onward, noise * (xp.abs(best.value) + 1), 0)
         accept &= trial.value >= floor
         room = xp.where(accept & onward, room - length, length)
         pace = xp.where(probe, pace, best.newton)
@@ -181,6 +181,6 @@ def _descend(
         return steps + 1, select(is_open(state[1]), after, state[1])
 
     far = xp.full_like(start.eta, xp.inf)
-    first = xp.int32(0), _Search(start, far, far, -far, xp.zeros(far.shape, bool))
+    first = counter(), _Search(start, far, far, -far, xp.zeros(far.shape, bool))
     search = loop(lambda state: (state[0] < _MAX_STEPS) & is_open(state[1]).any(), step, first)[1]
     return search.best, search.found

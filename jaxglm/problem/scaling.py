@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..backend.arrays import Array, PyTree, join, namespace
+from ..backend.arrays import NO, Array, PyTree, join, namespace
 from ..backend.control import scan
 from ..backend.linalg import dot
 from ..backend.tolerances import epsilon
@@ -28,7 +28,7 @@ class ColumnSums(NamedTuple):
     """Sums over the rows that count."""
 
     moments: Array  # each column's Σx, Σx² and Σ|x|
-    count: Array
+    n_obs: Array
     weight: Array
 
     @property
@@ -54,14 +54,14 @@ class Scaling(NamedTuple):
     @classmethod
     def plain(cls, layout: Layout, dtype: np.dtype) -> "Scaling":
         """The user's own coordinates."""
-        centres = Centres(np.zeros(layout.columns, dtype), np.False_)
+        centres = Centres(np.zeros(layout.columns, dtype), NO)
         return cls(centres, np.ones(layout.columns + 1, dtype), layout)
 
     @classmethod
     def fitted(cls, layout: Layout, sums: ColumnSums) -> "Scaling":
         """The scaling that suits columns with these sums, which may come from a sample."""
         xp = namespace(sums.moments)
-        mean, square, size = sums.moments / xp.maximum(sums.count, 1)
+        mean, square, size = sums.moments / xp.maximum(sums.n_obs, 1)
         # Centring a column with one far outlier would round its other values away, and such
         # a column's mean is small beside its spread.
         centred = (2 * mean**2 > square) & layout.intercept
@@ -70,7 +70,7 @@ class Scaling(NamedTuple):
         spread = xp.where(centred, deviation, square / size)
         scale = xp.where((spread > 0) & xp.isfinite(spread), 1 / spread, 1)
         centres = xp.where(centred, mean, 0)
-        are_far = (abs(centres) * scale > _NEAR).any()
+        are_far = (xp.abs(centres) * scale > _NEAR).any()
         return cls(Centres(centres, are_far), join(np.ones(1, scale.dtype), scale), layout)
 
     def select(self, columns: Array) -> tuple["Scaling", Array]:
@@ -152,7 +152,8 @@ class Scaling(NamedTuple):
             return total + (first[:, :, None] * second[:, None]).sum(axis=0), None
 
         pairs = _grouped(left.T, rows * size**2), _grouped(right.T, rows * size**2)
-        return scan(add, np.zeros((size, size, rows), left.dtype), pairs)[0]
+        zero: Array = np.zeros((size, size, rows), left.dtype)
+        return scan(add, zero, pairs)[0]
 
     def _with_level(self, point: Array, by_predictor: Array, shift: Array, over: PyTree) -> Array:
         slopes = by_predictor[..., 1:]

@@ -28,7 +28,7 @@ class Curvature(NamedTuple):
     def renewed(self, hessian: Array, free: Array, mend: bool = True) -> "Curvature":
         """From a new Hessian. One that is not positive definite gives NaN, unless it is mended."""
         xp, (root, definite) = namespace(hessian), downhill_root(hessian, free, mend)
-        now, sizes = variances(root), abs(diagonal(hessian))
+        now, sizes = variances(root), xp.abs(diagonal(hessian))
         # A column with no curvature at all is as bad as a dependent one.
         inflations = xp.where(free, xp.where(sizes == 0, xp.inf, now * sizes), 1)
         start = xp.where(xp.isinf(self.start_variances), now, self.start_variances)

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from ..backend.arrays import Array, PyTree, Scalar, namespace, to_numpy
+from ..backend.arrays import NO, YES, Array, PyTree, Scalar, counter, namespace, to_numpy
 from ..backend.control import is_traced, pytree, scan, select, static, when
 from ..backend.masking import detached
 from ..backend.programs import compiled, is_data
@@ -156,9 +156,9 @@ def judged(
     problem, rules, start, point = detached((problem, rules, start, solution.point))
     first, last = problem.sums(start), problem.sums(point)
     xp = namespace(last.value)
-    before, after = (abs(xp.where(rules.free, s.gradient, 0)).max() for s in (first, last))
+    before, after = (xp.abs(xp.where(rules.free, s.gradient, 0)).max() for s in (first, last))
     # Noise alone can leave the loss a little higher than it began.
-    grew = (last.value > first.value + abs(first.value)) & ~(after < before)
+    grew = (last.value > first.value + xp.abs(first.value)) & ~(after < before)
     diverged = grew | ~xp.isfinite(last.value + after)
     is_near = ~diverged & (after <= xp.maximum(rules.tol**0.5 * before, rules.tol))
     sound = has_hessian and when(
@@ -173,7 +173,7 @@ def _epochs(stepper: Stepper, problem: PyTree, point: Array) -> Solution:
     solver = stepper.solver
 
     def sweep(state: _State, key: Array) -> _State:
-        state = state._replace(moved=np.bool_(not stepper.until_still))
+        state = state._replace(moved=NO if stepper.until_still else YES)
         if solver.batch_size is None or solver.batch_size >= len(problem.rows):
             return to_numpy(compiled(Stepper.step)(stepper, state, problem.sums(state.point)))
         rows, loss = problem
@@ -195,8 +195,8 @@ def _epochs(stepper: Stepper, problem: PyTree, point: Array) -> Solution:
 
     if not solver.epochs:
         history = jax.tree.map(lambda leaf: leaf[None], record(point))
-        return Solution(point, np.int32(Status.MAX_ITER), np.int32(0), history)
-    state = _State(point, solver.init(stepper.packing.unravel(point)), np.True_)
+        return Solution(point, counter(Status.MAX_ITER), counter(), history)
+    state = _State(point, solver.init(stepper.packing.unravel(point)), YES)
     state, (ran, history) = scan(epoch, state, jax.random.split(solver.key, solver.epochs))
     xp = namespace(state.point)
     history = jax.tree.map(lambda a, b: xp.concatenate([a[None], b]), record(point), history)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..backend.arrays import Array, Flag, namespace, with_entries
+from ..backend.arrays import Array, Flag, counter, namespace, with_entries
 from ..backend.control import pytree, select, static
 from ..backend.linalg import dot, matvec, solve, vecmat
 from ..problem.objective import Sums
@@ -50,19 +50,19 @@ class _Pairs(NamedTuple):
     steps: Array
     changes: Array
     products: Array  # sᵢᵀyⱼ where pair i is no newer than pair j, and otherwise zero
-    count: Array  # of the pairs that were ever added
+    added: Array  # how many pairs ever were
 
     @classmethod
     def empty(cls, room: int, like: Array) -> "_Pairs":
         vectors = np.zeros((room, len(like)), like.dtype)
-        return cls(vectors, vectors, np.eye(room, dtype=like.dtype), np.int32(0))
+        return cls(vectors, vectors, np.eye(room, dtype=like.dtype), counter())
 
     def adding(self, step: Array, change: Array) -> "_Pairs":
-        slot = self.count % len(self.steps)
+        slot = self.added % len(self.steps)
         steps = with_entries(self.steps, slot, step)
         products = with_entries(self.products, slot, 0)
         products = with_entries(products, (slice(None), slot), matvec(steps, change))
-        return _Pairs(steps, with_entries(self.changes, slot, change), products, self.count + 1)
+        return _Pairs(steps, with_entries(self.changes, slot, change), products, self.added + 1)
 
     def times(self, gradient: Array, first_guess: Array) -> Array:
         """The inverse Hessian times a vector: the two-loop recursion, as two triangular solves."""
@@ -73,7 +73,7 @@ class _Pairs(NamedTuple):
         return inner + vecmat(solve(products.T, rest), steps)
 
 
-class _Memory(NamedTuple):
+class _Recent(NamedTuple):
     pairs: _Pairs
     flattest: Array  # the largest inverse curvature met along any step, in scaled coordinates
     quiet: Array  # how many steps in a row have been within tolerance
@@ -88,7 +88,7 @@ class LimitedMemory:
     room: int = static()  # for pairs
 
     def start(self, point: Array, history: History | None) -> Search:
-        memory = _Memory(_Pairs.empty(self.room, point), np.zeros((), point.dtype), np.int32(0))
+        memory = _Recent(_Pairs.empty(self.room, point), np.zeros((), point.dtype), counter())
         return search.begin(point, memory, history)
 
     def accepts(self, state: Search, sums: Sums) -> Flag:
@@ -115,7 +115,7 @@ class LimitedMemory:
         state = aim(direction, variance, slope)
         quiet = xp.where(state.size <= self.rules.tol, quiet + 1, 0)
         sure = (quiet > 0) & curved & (doubt <= self.rules.tol)
-        state = state._replace(memory=_Memory(pairs, flattest, quiet))
+        state = state._replace(memory=_Recent(pairs, flattest, quiet))
         return search.settle(self.rules, state, sure | (quiet >= _QUIET_STEPS) | (steepness == 0))
 
     def advance(self, problem: Problem, state: Search) -> Search:

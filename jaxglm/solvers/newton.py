@@ -86,8 +86,9 @@ class Whitened:
         # Nearly dependent columns make a point large, and any step small beside it.
         images = xp.array([state.direction, state.point]) @ self.anchor.T
         stride, reach = dot(images, images)
-        size = xp.fmax(state.size, xp.sqrt(stride / (reach + abs(state.start_value))))
-        drifting = -state.slope < self.flat * stride
+        size = xp.fmax(state.size, xp.sqrt(stride / (reach + xp.abs(state.start_value))))
+        # A flat direction that promises a large fall is a slope that leads to an edge, not a drift.
+        drifting = -state.slope < xp.minimum(self.flat * stride, state.magnitude)
         return _settled(self.rules, state._replace(size=size), curvature, drifting)
 
     def advance(self, problem: Problem, state: Search) -> Search:

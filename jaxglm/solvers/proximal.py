@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..backend.arrays import Array, Flag, Scalar, namespace
+from ..backend.arrays import NO, YES, Array, Flag, Scalar, namespace
 from ..backend.control import loop, pytree, select, static, when
 from ..backend.linalg import cholesky, dot, matvec
 from ..backend.tolerances import LEAST_CURVATURE, LEAST_RIDGE, epsilon
@@ -21,7 +21,7 @@ from .search import History, Rules, Search
 _PATIENCE = 0.25
 
 
-class _Memory(NamedTuple):
+class _Approximation(NamedTuple):
     point: Array  # the last one accepted
     loss: Sums  # there, without the penalty
     quadratic: Quadratic  # about the Hessian, with the L2 term
@@ -46,7 +46,7 @@ class Proximal:
         xp, zero = namespace(point), np.zeros(point.shape, point.dtype)
         quadratic = Quadratic.of(xp.eye(len(point), dtype=point.dtype))
         loss = Sums(zero.sum(), zero)
-        memory = _Memory(point, loss, quadratic, zero, zero + 1, np.True_, np.True_)
+        memory = _Approximation(point, loss, quadratic, zero, zero + 1, YES, YES)
         return search.begin(point, memory, history, n_iter)
 
     def resume(self, ended: Search, n_iter: Array) -> Search:
@@ -68,7 +68,7 @@ class Proximal:
             quadratic = _bfgs(quadratic, point - before.point, state.gradient - before.gradient)
         stale = memory.stale | (before.length < 1)
         memory = memory._replace(point=point, loss=loss, quadratic=quadratic, stale=stale)
-        return state._replace(memory=memory._replace(aimed=np.False_))
+        return state._replace(memory=memory._replace(aimed=NO))
 
     def advance(self, problem: TwiceDifferentiable, state: Search) -> Search:
         def direct(state: Search) -> Search:
@@ -81,7 +81,7 @@ class Proximal:
         return when(~state.memory.aimed, direct, state)
 
     def _penalty(self, point: Array) -> Array:
-        return dot(self.l1, abs(point)) + dot(self.l2, point**2) / 2
+        return dot(self.l1, namespace(point).abs(point)) + dot(self.l2, point**2) / 2
 
     def _step(self, state: Search, loss: Sums) -> Search:
         point = state.trial
@@ -92,9 +92,9 @@ class Proximal:
         """Take a new Hessian in, with the least of a few ridges that makes it positive definite."""
         xp, free = namespace(hessian), self.rules.free
         matrix = xp.where(free & free[:, None], hessian, 0) + xp.diag(self.l2)
-        largest = xp.maximum(abs(hessian.diagonal()).max(), self.least_curvature)
+        largest = xp.maximum(xp.abs(hessian.diagonal()).max(), self.least_curvature)
         floor = xp.where(largest > 0, LEAST_CURVATURE(hessian) * largest, 1)
-        unit = xp.maximum(abs(matrix.diagonal()), floor)
+        unit = xp.maximum(xp.abs(matrix.diagonal()), floor)
         # A loss may bend down along coordinates at zero, and that should not slow the others.
         ridge = xp.where((state.point == 0) & (self.l1 > 0), 30 * unit, unit)
 
@@ -118,7 +118,9 @@ class Proximal:
         )
         direction, signs = target - point, xp.sign(point)
         # Written so that nothing cancels for a coordinate that keeps its sign.
-        slope = dot(state.gradient + l1 * signs, direction) + dot(l1, abs(target) - signs * target)
+        slope = dot(state.gradient + l1 * signs, direction) + dot(
+            l1, xp.abs(target) - signs * target
+        )
         # Where the optimum is not unique, rounding alone would drive long steps.
         done = self._is_only_rounding(state, direction, slope)
         direction, slope = xp.where(done, 0, direction), xp.where(done, 0, slope)
@@ -133,13 +135,14 @@ class Proximal:
     def _is_only_rounding(self, state: Search, direction: Array, slope: Array) -> Array:
         """Whether the optimality conditions hold as nearly as they can be computed."""
         point, gradient, l1, unit = state.point, state.gradient, self.l1, state.memory.unit
-        xp, reach, eps = namespace(point), abs(point).max(), epsilon(point)
-        excess = xp.where(point == 0, abs(gradient) - l1, abs(gradient + l1 * xp.sign(point)))
+        xp, eps = namespace(point), epsilon(point)
+        reach = xp.abs(point).max()
+        excess = xp.where(point == 0, xp.abs(gradient) - l1, xp.abs(gradient + l1 * xp.sign(point)))
         # Nearly dependent columns make a point large and the slope between them small, but real.
         # Along the step, rounding in the point only counts as far as the step moves η.
-        bend = abs(dot(direction, matvec(state.memory.quadratic.matrix, direction)))
+        bend = xp.abs(dot(direction, matvec(state.memory.quadratic.matrix, direction)))
         of_point = reach * xp.sqrt(bend * unit.max())
-        of_sums = dot(abs(direction), l1 + xp.sqrt(unit * abs(state.value)))
+        of_sums = dot(xp.abs(direction), l1 + xp.sqrt(unit * xp.abs(state.value)))
         is_real = -slope > eps * (of_point + of_sums)
         return (excess <= 4 * eps * (l1 + unit * reach)).all() & ~is_real
 

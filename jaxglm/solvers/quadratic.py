@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from ..backend.arrays import Array, join, namespace
+from ..backend.arrays import NO, Array, PyTree, counter, join, namespace
 from ..backend.control import loop, when
 from ..backend.linalg import cholesky, cholesky_solve, dot, matvec
 from ..backend.tolerances import SOLVE_ERROR
@@ -47,7 +47,7 @@ class _Guess(NamedTuple):
 
 def violates(gradient: Array, l1: Array) -> Array:
     """Whether a coordinate at zero should leave it. A tie is not broken by rounding."""
-    return abs(gradient) > l1 * (1 + SOLVE_ERROR(gradient))
+    return namespace(gradient).abs(gradient) > l1 * (1 + SOLVE_ERROR(gradient))
 
 
 def least_point(
@@ -66,7 +66,7 @@ def least_point(
     guess, quadratic, exact, _ = loop(
         lambda state: ~state[2] & (state[3] < _MOST_ROUNDS),
         go_round,
-        (_Guess(point, gradient), quadratic, np.False_, np.int32(0)),
+        (_Guess(point, gradient), quadratic, NO, counter()),
     )
     return guess.point, quadratic, exact
 
@@ -83,7 +83,7 @@ def _guess_signs(matrix: Array, guess: _Guess, l1: Array, free: Array) -> _Guess
         return after, changed.any(), sweeps + 1
 
     entering = (free & (guess.point == 0) & violates(guess.gradient, l1)).any()
-    start = guess, entering, np.int32(0)
+    start: tuple[_Guess, PyTree, Array] = guess, entering, counter()
     return loop(lambda state: state[1] & (state[2] < _MOST_SWEEPS), sweep, start)[0]
 
 

@@ -83,6 +83,12 @@ class Search(NamedTuple):
         return self.point + self.length[..., None] * self.direction
 
     @property
+    def magnitude(self) -> Array:
+        """The size of the loss, to hold a change against."""
+        xp = namespace(self.value, self.start_value)
+        return xp.abs(self.value) + xp.abs(self.start_value)
+
+    @property
     def running(self) -> Array:
         return self.status == RUNNING
 
@@ -167,8 +173,7 @@ def step(method: Method[Asked], state: Search, sums: Sums) -> Search:
 
 def falls_enough(state: Search, sums: Sums) -> Array:
     """Armijo's test, or the slope's where the change in value may be only rounding."""
-    predicted = state.length * state.slope
-    noise = HALF_DIGITS(state.value) * (abs(state.value) + abs(state.start_value))
+    predicted, noise = state.length * state.slope, HALF_DIGITS(state.value) * state.magnitude
     change = sums.value - state.value
     bend = dot(sums.gradient - state.gradient, state.direction)
     flattens = (change <= noise) & (bend <= -2 * (1 - _ENOUGH) * state.slope)
@@ -186,19 +191,19 @@ def aim(
     xp = namespace(direction)
     slope = dot(state.gradient, direction) if slope is None else slope
     variance = xp.minimum(variance, state.least_variance)
-    value, start_value = abs(state.value), abs(state.start_value)
+    value, start_value = xp.abs(state.value), xp.abs(state.start_value)
     # A point at zero has no size, so a small part of its natural scale stands in.
     floor = 1e-3 * xp.sqrt((value + HALF_DIGITS(value) * start_value) * variance)
     vectors = xp.array([direction, state.point, xp.where(rules.free, floor[..., None], 0)])
 
     def relative(vectors: Array) -> Array:
-        sizes = abs(vectors)
+        sizes = xp.abs(vectors)
         longest = sizes[0].max(axis=-1)
         return select(longest == 0, longest, longest / (sizes[1] + sizes[2]).max(axis=-1))
 
     size = relative(vectors)
     # The fall matters where a tiny step still gains much, as beside a pole.
-    fall = xp.minimum(xp.sqrt(abs(slope) / (value + start_value)), 1)
+    fall = xp.minimum(xp.sqrt(xp.abs(slope) / (value + start_value)), 1)
     size = select(size > 100 * epsilon(size), xp.fmax(size, fall), size)
     if rules.scaling is not None:
         size = xp.maximum(size, relative(rules.scaling.to_user(vectors)))

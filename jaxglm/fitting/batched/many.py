@@ -46,13 +46,13 @@ class Responses:
         """First attempts for a chunk at a time. Those that need more are fitted one by one."""
         every, algorithm = np.arange(self.Y.shape[1]), self.algorithm
         if not (is_data(self.rows) or self._takes_batches):
-            return _stacked([self._alone(column) for column in every])
+            return _stacked([self._alone(column) for column in every.tolist()])
         results, unfinished = self.map(partial(_attempts, algorithm, self.spec, None), every)
         if unfinished.mean() > 0.5 and (aliased := self._aliased()) is not None:
             # The fault is in X, and without those columns most responses are ordinary.
             results, unfinished = self.map(partial(_attempts, algorithm, self.spec, aliased), every)
         if len(columns := np.flatnonzero(unfinished)):
-            redone = _stacked([self._alone(column) for column in columns])
+            redone = _stacked([self._alone(column) for column in columns.tolist()])
             for whole, part in zip(jax.tree.leaves(results), jax.tree.leaves(redone), strict=True):
                 whole[columns] = part
         return results
@@ -153,8 +153,8 @@ def _stacked(estimates: list[Estimate]) -> Estimate:
 class LateTotals:
     """`Totals` that are summed on first use, since they may cost more than the fits themselves."""
 
-    def __init__(self, responses: Responses, points: np.ndarray, arrays: Sequence[object]) -> None:
-        self._responses, self._points = responses, points
+    def __init__(self, responses: Responses, points: Array, arrays: Sequence[object]) -> None:
+        self._responses, self._points = responses, np.array(points)
         self._arrays = [array for array in arrays if isinstance(array, np.ndarray)]
         self._checksum = _checksum(self._arrays)
 

@@ -5,7 +5,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from ...backend.arrays import Array, namespace
+from ...backend.arrays import NO, Array, counter, namespace
 from ...backend.control import pytree, select, static, when
 from ...backend.tolerances import FADED
 from ...matrices.rows import Source
@@ -62,7 +62,7 @@ class LassoFit(Algorithm):
             start = select(small.is_separated, start, given_start(spec, scaling))
         start = namespace(start).where(spec.free & ~small.aliased, start, 0)
         loss = Loss(spec.likelihood, scaling, responses.weight)
-        solution = Solution(start, np.int32(0), np.int32(0), history_for(self.solver, start))
+        solution = Solution(start, counter(), counter(), history_for(self.solver, start))
         progress = Progress(solution, Objective(rows, loss).sums(start).gradient)
         return Baseline(responses, loss, small, progress, responses.is_valid & sums.is_finite)
 
@@ -85,7 +85,7 @@ class LassoFit(Algorithm):
             baseline.loss.scaling,
             solution._replace(point=point),
         )
-        attempt = first_attempt(spec, responses, scaling, free, solution, in_use, np.False_)
+        attempt = first_attempt(spec, responses, scaling, free, solution, in_use, NO)
         unchecked = (baseline.small.status != Status.CONVERGED) & (not self.solver.recover)
         attempt = attempt._replace(limit=limit).with_status(
             # The search diverges only where its start has no finite loss.

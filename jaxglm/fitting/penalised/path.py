@@ -71,7 +71,7 @@ def grid_for(
         return -np.sort(-grid)
     check_count("alphas", alphas)
     if min_ratio is None:
-        min_ratio = 1e-4 if baseline.responses.count > spec.layout.columns else 1e-2
+        min_ratio = 1e-4 if baseline.responses.n_obs > spec.layout.columns else 1e-2
     if not 0 < min_ratio < 1:
         raise ValueError(f"min_ratio must lie between 0 and 1, not {min_ratio}")
     l1: PyTree = spec.loss(baseline.loss.scaling, 1.0).penalty.l1

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...backend.arrays import Array, namespace, with_entries
+from ...backend.arrays import Array, counter, namespace, with_entries
 from ...backend.control import select
 from ...matrices.rows import Source
 from ...problem.penalties import Strengths
@@ -47,7 +47,7 @@ def fit_unpenalised(spec: Specification, rows: Source, recover: bool = True) -> 
     count, dtype = spec.strengths.unpenalised, spec.likelihood.dtype
     zero = np.zeros(spec.layout.size, dtype)
     if count + spec.layout.intercept + spec.layout.extras == 0:
-        return UnpenalisedFit(zero, zero != 0, zero != 0, zero, np.int32(Status.CONVERGED))
+        return UnpenalisedFit(zero, zero != 0, zero != 0, zero, counter(Status.CONVERGED))
     # Under a traced α, penalised columns may fill up the count. A ridge then holds them.
     penalised = ~spec.unpenalised[1:]
     xp = namespace(penalised)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...backend.arrays import Array, namespace, with_entries
+from ...backend.arrays import Array, Flag, counter, namespace, with_entries
 from ...backend.control import is_traced, loop
 from ...problem.objective import Objective
 from ...solvers import search
@@ -39,7 +39,7 @@ class Progress(NamedTuple):
 
 def solve(method: Proximal, objective: Objective, progress: Progress) -> Progress:
     """Minimise over all columns. The objective has no penalty, since that is the method's."""
-    solution = progress.solution._replace(status=np.int32(RUNNING), n_iter=np.int32(0))
+    solution = progress.solution._replace(status=counter(RUNNING), n_iter=counter())
     part, progress = progress.part, Progress(solution, progress.gradient)
     if len(solution.point) <= _FEW or solution.history:
         part = part or Part(_centred_once(objective), None)
@@ -59,7 +59,7 @@ def _choose(method: Proximal, objective: Objective, progress: Progress) -> Part:
     (rows, loss), point = objective, progress.solution.point
     xp, k = namespace(point, progress.gradient), loss.scaling.layout.predictors
     in_use = (point != 0) | (method.l1 == 0)
-    urges = xp.where(in_use, xp.inf, abs(progress.gradient) / method.l1)
+    urges = xp.where(in_use, xp.inf, xp.abs(progress.gradient) / method.l1)
     urges = loss.scaling.layout.table(xp.where(method.rules.free, urges, -1))[1:].max(axis=1)
     if is_traced(urges):
         size = min(_MOST_TRACED // k, 4 * len(rows) + _FEW)
@@ -115,7 +115,7 @@ def _run(method: Proximal, part: Part, solution: Solution) -> Search:
     return search.run(method, part.objective, state)
 
 
-def _wanting(method: Proximal, progress: Progress, places: Array | None) -> Array:
+def _wanting(method: Proximal, progress: Progress, places: Array | None) -> Flag:
     """Whether some coordinate outside the working set breaks the optimality conditions."""
     wrong = violates(progress.gradient, method.l1) | (progress.solution.point != 0)
     return with_entries(wrong & method.rules.free, places, False).any()

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from ...backend.arrays import Array, join, namespace
+from ...backend.arrays import Array, counter, join, namespace
 from ...backend.control import loop
 from ...backend.linalg import inverse_root, matvec, moving, vecmat
 from ...backend.tolerances import HELD, WEAKEST_BARRIER
@@ -51,13 +51,14 @@ def is_held(objective: Objective, point: Array, basis: Array) -> Array:
     sums = objective.sums(point, True, basis)
     root = basis @ inverse_root(sums.hessian, moving(basis))
     step = matvec(root, vecmat(sums.gradient, root))
-    return ~(abs(step).max() <= HELD(point) * abs(point).max())
+    xp = namespace(step)
+    return ~(xp.abs(step).max() <= HELD(point) * xp.abs(point).max())
 
 
 def _eta_and_pull(block: Block, loss: Loss, point: Array) -> Array:
     local = loss.local(block, point, block.keep)
     xp, scores = namespace(local.u), loss.derivatives(block, local, 1).score
-    return xp.array([xp.where(local.keep, local.u[0], 0) * block.weights, abs(scores[0])]).sum(
+    return xp.array([xp.where(local.keep, local.u[0], 0) * block.weights, xp.abs(scores[0])]).sum(
         axis=1
     )
 
@@ -75,7 +76,7 @@ def _bisect(
         inside = xp.isfinite(loss.likelihood.derivatives(u, block.y, 0, block.keep).loss).all(-1)
         return count + 1, xp.where(inside, middle, inner), xp.where(inside, outer, middle)
 
-    start = np.int32(0), xp.array([eta, eta]), ends
+    start: tuple[Array, ...] = counter(), xp.array([eta, eta]), ends
     edges = loop(lambda state: state[0] <= _HALVINGS, halve, start)[1]
     found = edges != ends
     return xp.where(found, edges, 0), found.astype(eta.dtype)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...backend.arrays import Array, namespace, with_entries
+from ...backend.arrays import NO, YES, Array, namespace, with_entries
 from ...backend.linalg import downhill_root, moving, solve
 from ...backend.tolerances import HALF_DIGITS, TRACE
 from ...problem.objective import Objective
@@ -43,7 +43,7 @@ def set_out(
     points = xp.where(free, xp.concatenate([guesses, attempt.solution.point[None]]), 0)
     losses = losses_at(objective, points)
     start, best = points[losses[:-1].argmin()], points[losses.argmin()]
-    basis = _basis(spec, columns * responses.count.astype(columns.dtype) ** 0.5)
+    basis = _basis(spec, columns * responses.n_obs.astype(columns.dtype) ** 0.5)
     basis = xp.where(free & free[:, None], basis, 0)
     origin = _origin(start, basis, objective.hessian(start, basis))
     rules = rules_for(solver, start, free)._replace(scaling=attempt.scaling)
@@ -52,9 +52,7 @@ def set_out(
 
 def concluded(attempt: Attempt, solution: Solution, basis: Array) -> Attempt:
     """The attempt, ended by a search from the origin."""
-    attempt = attempt._replace(
-        solution=solution, basis=basis, unfinished=np.False_, ill_conditioned=np.True_
-    )
+    attempt = attempt._replace(solution=solution, basis=basis, unfinished=NO, ill_conditioned=YES)
     # Such a search diverges only where no start has a finite loss.
     return attempt.with_status((solution.status == Status.DIVERGED, Status.INVALID_INPUT))
 
@@ -71,8 +69,8 @@ def _basis(spec: Specification, columns: Array) -> Array:
 def _origin(point: Array, basis: Array, hessian: Array) -> Origin:
     xp, free = namespace(hessian), moving(basis)
     # A direction with no curvature at the start gets a little, to be measured against.
-    floor = TRACE(point) * abs(hessian.diagonal())
-    floor = xp.where(floor > 0, floor, HALF_DIGITS(point) * abs(hessian).max())
+    floor = TRACE(point) * xp.abs(hessian.diagonal())
+    floor = xp.where(floor > 0, floor, HALF_DIGITS(point) * xp.abs(hessian).max())
     root = basis @ downhill_root(hessian + xp.diag(floor), free)[0]
     anchor = solve(root + xp.diag(~free), np.eye(len(free), dtype=root.dtype))
     return Origin(point, root, anchor * free)

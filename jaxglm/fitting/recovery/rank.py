@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...backend.arrays import Array, PyTree, join, namespace
+from ...backend.arrays import Array, PyTree, counter, join, namespace
 from ...backend.control import loop
 from ...backend.linalg import moving, sweep, vecmat
 from ...backend.tolerances import DEPENDENT, HALF_DIGITS
@@ -47,7 +47,7 @@ def find_rank(spec: Specification, rows: Source, scaling: Scaling) -> Rank:
     shift = xp.pad(scaling.centres.values, (1, 0)) * scaling.scale
     sizes, finite = xp.sqrt(gram.diagonal() + gram[0, 0] * shift**2), xp.isfinite(gram).all()
     rank = Rank(
-        xp.diag(candidates.astype(gram.dtype)), candidates, sizes, finite, np.int32(0), finite
+        xp.diag(candidates.astype(gram.dtype)), candidates, sizes, finite, counter(), finite
     )
 
     def again(rank: Rank) -> Rank:
@@ -65,7 +65,7 @@ def _gram(block: Block, scaling: Scaling, basis: PyTree) -> Array:
 def _swept(rank: Rank, gram: Array) -> Rank:
     xp, lengths = namespace(gram), gram.diagonal()
     # The rounding in the data itself, through the combination that each direction is.
-    noise = (DEPENDENT(gram) * vecmat(rank.sizes, abs(rank.root))) ** 2
+    noise = (DEPENDENT(gram) * vecmat(rank.sizes, xp.abs(rank.root))) ** 2
     floor = xp.maximum(noise, HALF_DIGITS(gram) * lengths)
     combinations, pivots = sweep(gram, floor)
     sure = pivots > floor

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...backend.arrays import Array, Flag, namespace
+from ...backend.arrays import NO, YES, Array, Flag, counter, namespace
 from ...backend.control import loop, select, when
 from ...backend.tolerances import FLAT, UNSETTLED, epsilon
 from ...matrices.rows import Source
@@ -82,9 +82,7 @@ def _first_round(objective: Objective, origin: Origin, solution: Solution) -> _R
     zero = np.zeros(origin.root.shape, point.dtype)
     barrier = boundary.no_barrier(point) if objective.loss.scaling.layout.predictors == 1 else None
     flat = np.array(FLAT(point), point.dtype)
-    return _Round(
-        solution, Escape(zero, origin.root, zero[0]), flat, barrier, np.int32(-1), np.True_
-    )
+    return _Round(solution, Escape(zero, origin.root, zero[0]), flat, barrier, counter(-1), YES)
 
 
 def _go_round(objective: Objective, rules: Rules, origin: Origin, state: _Round) -> _Round:
@@ -93,9 +91,7 @@ def _go_round(objective: Objective, rules: Rules, origin: Origin, state: _Round)
     unseen = (state.easings >= 0) & (ended.status == Status.CONVERGED)
     point = select(unseen, ended.point - ended.length * ended.direction, ended.point)
     escape = state.escape._replace(basis=ended.memory.root)
-    state = state._replace(
-        solution=ended.solution._replace(point=point), escape=escape, again=np.False_
-    )
+    state = state._replace(solution=ended.solution._replace(point=point), escape=escape, again=NO)
 
     def set_aside(state: _Round) -> _Round:
         found, escape = find_escape(objective, origin, point, ended.direction, state.escape)
@@ -104,14 +100,12 @@ def _go_round(objective: Objective, rules: Rules, origin: Origin, state: _Round)
         solution = state.solution._replace(
             point=select(is_sound(objective, further), further, point)
         )
-        return select(
-            found, state._replace(solution=solution, escape=escape, again=np.True_), state
-        )
+        return select(found, state._replace(solution=solution, escape=escape, again=YES), state)
 
     def raise_barrier(state: _Round) -> _Round:
         fresh = _first_round(objective, origin, state.solution._replace(point=origin.point))
         barrier = boundary.find_barrier(objective, origin.point)
-        return fresh._replace(barrier=barrier, easings=np.int32(boundary.easings(point)))
+        return fresh._replace(barrier=barrier, easings=counter(boundary.easings(point)))
 
     unsettled = (ended.status != Status.CONVERGED) | (ended.size > UNSETTLED(point))
     # After the last easing, the edge may prove to be only where the NLL overflows.

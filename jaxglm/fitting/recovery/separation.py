@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...backend.arrays import Array, Flag, namespace
+from ...backend.arrays import NO, Array, Flag, counter, namespace
 from ...backend.control import loop, when
 from ...backend.linalg import matvec, moving, variances, vecmat
 from ...backend.tolerances import FADED, MOST_INFLATION, RISING, TRACE, epsilon
@@ -52,7 +52,7 @@ def find_escape(
     tries = [(epsilon(point) ** (-fade / 2), lead) for lead in _LEADS for fade in _FADES]
     table, step = xp.asarray(tries, point.dtype), xp.where(xp.isfinite(step), step, 0)
 
-    def attempt(state: tuple[Array, Flag, Escape]) -> tuple[Array, Flag, Escape]:
+    def attempt(state: tuple[Array, Array, Escape]) -> tuple[Array, Array, Escape]:
         least, lead = table[state[0]]
         lost = directions * (flat := sizes > least)
         travel = matvec(origin.anchor, point - origin.point + lead * step)
@@ -66,7 +66,7 @@ def find_escape(
         )
         return state[0] + 1, proved, escape
 
-    start = np.int32(0), np.False_, known
+    start = counter(), NO, known
     return loop(lambda state: ~state[1] & (state[0] < len(tries)), attempt, start)[1:]
 
 
@@ -103,8 +103,8 @@ def _climbs(
     xp, move = namespace(u), loss.scaling.push(design, direction)
     u = u + np.array(multiples, u.dtype)[:, None, None] * move
     values, scores, _ = loss.likelihood.derivatives(u, block.y, 1, keep)
-    size = xp.where(xp.isfinite(values), abs(scores).sum(axis=1), xp.nan)
-    slack = RISING(point) * abs(direction).max() * (size + 1e-3)
+    size = xp.where(xp.isfinite(values), xp.abs(scores).sum(axis=1), xp.nan)
+    slack = RISING(point) * xp.abs(direction).max() * (size + 1e-3)
     return (scores * move).sum(axis=1) > slack, ~xp.isfinite(size), size < RISING(point)
 
 
