@@ -20,7 +20,7 @@ def main() -> None:
     ax.scatter(goals, work, marker="|", color="black", s=150, zorder=2, label="goal")
     ax.axvline(1, color="black", linewidth=0.8)
     ax.set(xscale="log", xlabel="the fastest peer's time over jaxglm's; blue meets its goal")
-    ticks = [0.5, 1, 2, 5, 10, 20, 50]
+    ticks = [0.2, 0.5, 1, 2, 5, 10, 20, 50]
     ax.set_xticks(ticks, [f"{tick}x" for tick in ticks])
     ax.legend(loc="lower right")
     figure.savefig(PAGE.with_suffix(".png"), dpi=100)

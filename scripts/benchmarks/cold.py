@@ -1,58 +1,60 @@
 """The first call in a new process, import included, and the memory that a tall fit takes."""
 
-import subprocess
+import json
 import sys
-from pathlib import Path
+import warnings
+from statistics import median
 
 import numpy as np
 
-from .harness import once, report
-from .peers import NEED_ONES, PEERS
+from .harness import PROCESSES, extra_memory, in_new_process, once, report, row, scaled
+from .peers import peers_for
 from .problems import regression
+from .race import loosest
 
-# The loosest tolerances at which the peers are accurate enough on these problems.
-TOLERANCES = {"sklearn newton-cholesky": 1e-5, "sklearn lbfgs": 1e-8, "glum": 1e-4, "glmax": 1e-1}
-
-
-def resident(field: str) -> int:
-    """A memory figure of this process, in bytes, from Linux."""
-    lines = Path("/proc/self/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith(field)) * 1024
+# A guess at the digits of each peer's tolerance, which shortens the search for it.
+GUESSES = {"scikit-learn newton-cholesky": 5, "scikit-learn lbfgs": 8, "glum": 4, "glmax": 1}
 
 
-def first_call(name: str, n: int, p: int) -> None:
-    """Print the time of the first fit, and the peak memory of a second as a share of X."""
+def our_fit(X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    import jaxglm as jg
+
+    return jg.fit(jg.logistic(), X, y).params
+
+
+def first_call(name: str, n: int, p: int, digits: int) -> list[float]:
+    """The time of the first fit, and for ours the peak memory of a second as a share of X."""
     X, y = regression("logistic", n, p)
-    X = np.column_stack([np.ones(n), X]) if name in NEED_ONES else X
-
-    def fit() -> np.ndarray:
-        if name in PEERS:
-            return PEERS[name]("logistic", X, y, TOLERANCES[name])
-        import jaxglm as jg
-
-        return jg.fit(jg.logistic(), X, y, cov=None).params
-
-    time = once(fit)[0]
-    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    before = resident("VmRSS")
-    fit()
-    print(time, (resident("VmHWM") - before) / X.nbytes)
+    if name == "jaxglm":
+        return [once(lambda: our_fit(X, y))[0], extra_memory(lambda: our_fit(X, y)) / X.nbytes]
+    peer = peers_for("logistic", X, y, [name])[name]
+    return [once(lambda: peer(10.0**-digits))[0]]
 
 
-def in_new_process(name: str, n: int, p: int) -> tuple[float, float]:
-    """The better of two runs."""
-    command = [sys.executable, "-m", __spec__.name, name, str(n), str(p)]
-    runs = (subprocess.run(command, capture_output=True, check=True).stdout for _ in range(2))
-    return min((float(time), float(memory)) for time, memory in map(bytes.split, runs))
+def medians(name: str, n: int, p: int, digits: int = 0) -> list[float]:
+    runs = [in_new_process(__spec__.name, name, n, p, digits)[1] for _ in range(PROCESSES)]
+    return [median(figures) for figures in zip(*runs, strict=True)]
+
+
+def compare(n: int, p: int, names: list[str], goal: float) -> float:
+    """Print the row of times, and return our memory. Tolerances are found in this process."""
+    X, y = regression("logistic", n, p)
+    optimum, peers = our_fit(X, y), {}
+    for name, peer in peers_for("logistic", X, y, names).items():
+        if setting := loosest(peer, optimum, GUESSES[name]):
+            peers[name] = medians(name, n, p, setting.digits)[0]
+    time, memory = medians("jaxglm", n, p)
+    report(f"first call in a new process, {n:,} × {p}", time, peers, goal)
+    return memory
 
 
 def main() -> None:
-    for n, p, names in ((500, 5, ["glmax"]), (1_000_000, 50, list(TOLERANCES))):
-        time, memory = in_new_process("jaxglm", n, p)
-        peers = {name: in_new_process(name, n, p)[0] for name in names}
-        note = f"memory beyond the input {memory:.2f} of X" if n > 1000 else ""
-        report(f"first call, {n:,} × {p}", time, peers, note)
+    compare(500, 5, ["glmax"], goal=0.67)
+    n = scaled(1_000_000)
+    memory = compare(n, 50, list(GUESSES), goal=1)
+    row(f"logistic, {n:,} × 50, a second call", f"{memory:.2f} of X")
 
 
 if __name__ == "__main__":
-    first_call(sys.argv[1], *map(int, sys.argv[2:])) if sys.argv[1:] else main()
+    warnings.simplefilter("ignore")
+    print(json.dumps(first_call(sys.argv[1], *map(int, sys.argv[2:])))) if sys.argv[1:] else main()

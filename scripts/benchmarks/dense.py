@@ -1,62 +1,78 @@
-"""Unpenalised fits to dense NumPy data."""
+"""Large unpenalised fits to dense NumPy data."""
 
+from collections.abc import Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
 import jaxglm as jg
 
-from .harness import ACCURACY, duration, error, fastest, once, report, warm
-from .peers import peers_for
+from .harness import duration, note, report, scaled, warm
+from .peers import DIRECT, SCIKIT_LEARN, peers_for
 from .problems import awkward, regression
+from .race import Contest, race
 
 
-def model_for(family: str, y: np.ndarray) -> jg.Model:
-    return jg.softmax(int(y.max()) + 1) if family == "softmax" else getattr(jg, family)()
+def optimum(model: Any, X: Any, y: np.ndarray) -> np.ndarray:
+    return jg.fit(model, X, y, cov=None, solver=jg.Newton(tol=1e-12)).params
 
 
 def compare(
-    family: str, X: np.ndarray, y: np.ndarray, label: str = "", se: bool = False, only: Any = None
-) -> None:
-    """Time one problem, against all peers or `only` those named."""
-    model = model_for(family, y)
+    family: str,
+    n: int,
+    p: int,
+    peers: Sequence[str] = DIRECT,
+    *,
+    classes: int = 5,
+    is_awkward: bool = False,
+    nll: Any = None,
+    **options: Any,
+) -> tuple[float, dict[str, float]]:
+    """Time `jg.fit` with these options, and with `nll` in place of the family if it is given."""
+    model = nll or (jg.softmax(classes) if family == "softmax" else getattr(jg, family)())
 
-    def ours() -> np.ndarray:
-        return jg.fit(model, X, y, cov="model" if se else None).params
+    def make(n: int, p: int) -> Contest:
+        X, y = regression(family, n, p, classes)
+        X, y = awkward(X, y) if is_awkward else (X, y)
+        return Contest(
+            lambda: jg.fit(model, X, y, **options).params,
+            lambda: optimum(model, X, y),
+            peers_for(family, X, y, peers),
+        )
 
-    cold, estimate = once(ours)
-    time = warm(ours)
-    optimum = jg.fit(model, X, y, cov=None, solver=jg.Newton(tol=1e-12), init=estimate).params
-    assert error(estimate, optimum) <= ACCURACY
-    one_pass = warm(lambda: X @ np.ones(X.shape[1]), 0.2)
-    peers = {k: v for k, v in peers_for(family, X, y, se).items() if only is None or k in only}
-    note = f"first call {duration(cold)}, {time / one_pass:.0f} passes of {duration(one_pass)}"
-    report(f"{family} {len(y):,} × {X.shape[1]}{label}", time, fastest(peers, optimum), note)
+    return race(make, n, p)
 
 
-def own_nll(X: np.ndarray, y: np.ndarray) -> None:
-    """A user's copy of the logistic NLL, beside the built-in one."""
-    models = {"own": lambda eta, y: jnp.logaddexp(0, eta) - y * eta, "built-in": jg.logistic()}
-    times = {}
-    for name, model in models.items():
-        jg.fit(model, X, y, cov=None)
-        times[name] = warm(lambda: jg.fit(model, X, y, cov=None), 2)  # noqa: B023
-    report("a user's logistic NLL, 1,000,000 × 50", times.pop("own"), times)
+def own_nll(eta: jax.Array, y: jax.Array) -> jax.Array:
+    return jnp.logaddexp(0, eta) - y * eta
+
+
+def one_pass(n: int, p: int) -> None:
+    X, theta = regression("logistic", n, p)[0], np.ones(p)
+    note(f"one pass over {n:,} × {p}, as X @ θ: {duration(warm(lambda: X @ theta))}")
 
 
 def main() -> None:
-    X, y = regression("logistic", 1_000_000, 50)
-    compare("logistic", X, y)
-    compare("logistic", X, y, ", with standard errors", se=True)
-    own_nll(X, y)
-    compare("logistic", *awkward(X, y), ", awkward")
-    compare("poisson", *regression("poisson", 1_000_000, 50))
-    compare("logistic", *regression("logistic", 200_000, 250))
-    compare("softmax", *regression("softmax", 100_000, 50), ", 5 classes")
-    # The other peers lost at five classes, and take minutes at ten.
-    X, y = regression("softmax", 100_000, 50, classes=10)
-    compare("softmax", X, y, ", 10 classes", only=["sklearn newton-cholesky"])
+    n, built_in = scaled(1_000_000), {}
+    size = f"{n:,} × 50"
+    for name in ("logistic", "Poisson"):
+        built_in[name], peers = compare(name.lower(), n, 50)
+        report(f"{name}, {size}", built_in[name], peers, goal=4)
+        without_errors = compare(name.lower(), n, 50, (), cov=None)[0]
+        report(f"{name}, {size}, `cov=None`", without_errors, peers, goal=4)
+    one_pass(n, 50)
+    report(f"logistic, {size}, awkward", *compare("logistic", n, 50, is_awkward=True), goal=4)
+    own = compare("logistic", n, 50, (), nll=own_nll)[0]
+    report(f"a user's logistic NLL, {size}", own, {"the built-in": built_in["logistic"]}, goal=0.9)
+    n = scaled(200_000)
+    report(f"logistic, {n:,} × 250", *compare("logistic", n, 250), goal=4)
+    n = scaled(100_000)
+    # The other peers lose at five classes, and take minutes at ten.
+    for classes, names in ((5, (*SCIKIT_LEARN, "statsmodels")), (10, SCIKIT_LEARN[:1])):
+        times = compare("softmax", n, 50, names, classes=classes)
+        report(f"softmax, {n:,} × 50, {classes} classes", *times, goal=4)
 
 
 if __name__ == "__main__":

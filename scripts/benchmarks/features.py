@@ -1,11 +1,11 @@
-"""Every other feature, through each interface, beside statsmodels at its defaults. All warm."""
+"""Every other feature, through each interface, beside statsmodels at its defaults."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import closed_forms
-import jax
 import numpy as np
 import pandas as pd
 import statsmodels.api as sm
@@ -16,117 +16,113 @@ from statsmodels.othermod.betareg import BetaModel
 import jaxglm as jg
 from jaxglm.sklearn import GLMClassifier
 
-from .harness import once, report, warm
+from .harness import Work, duration, each_once, ratio, row, scaled, smaller_shape, timed_shapes
+from .peers import with_ones
 from .problems import regression
 
-Work = Callable[[], Any]
-Case = tuple[str, Work, Work | None]
+# Our work, and statsmodels' if it has the feature.
+Pair = tuple[Work, Work | None]
+Cases = Callable[[int, int], dict[str, Pair]]
 
 
-def families(X: np.ndarray) -> Iterator[Case]:
+def families(n: int, p: int) -> dict[str, Pair]:
     """Fits with standard errors."""
-    rng, ones, n = np.random.default_rng(0), sm.add_constant(X), len(X)
-    eta = X @ np.linspace(-1, 1, X.shape[1]) / np.sqrt(X.shape[1])
+    X, rng = regression("logistic", n, p)[0], np.random.default_rng(0)
+    ones, eta = with_ones(X), X @ np.linspace(-1, 1, p) / np.sqrt(p)
     mu, kinds, links = np.exp(eta / 2), sm.families, sm.families.links
     positive, counts = rng.gamma(3, mu / 3), rng.poisson(rng.gamma(2, mu))
-    glms = {
-        "gaussian": (jg.gaussian(), kinds.Gaussian(), rng.normal(eta)),
-        "probit": (jg.binomial("probit"), kinds.Binomial(links.Probit()), rng.normal(eta) > 0),
-        "gamma": (jg.gamma(), kinds.Gamma(links.Log()), positive),
-        "inverse Gaussian": (jg.inverse_gaussian(), kinds.InverseGaussian(links.Log()), positive),
-        "Tweedie": (jg.tweedie(1.5), kinds.Tweedie(var_power=1.5), positive * (counts > 0)),
-    }
-    for name, (model, family, y) in glms.items():
-        yield name, _fit(model, X, y), lambda y=y, f=family: sm.GLM(y * 1.0, ones, f).fit().bse
     share = 1 / (1 + mu)
-    others = {
-        "negative binomial": (
-            jg.negative_binomial(),
-            counts,
-            lambda y: sm.NegativeBinomial(y, ones),
+
+    def glm(model: jg.Model, y: np.ndarray, family: Any) -> Pair:
+        return _fit(model, X, y), lambda: sm.GLM(y * 1.0, ones, family).fit().bse
+
+    def other(model: jg.Model, y: np.ndarray, peer: Any, *designs: Any, **options: Any) -> Pair:
+        search = {"method": "bfgs", "maxiter": 500, "disp": 0}
+        return _fit(model, X, y), lambda: peer(y, *designs, **options).fit(**search).bse
+
+    inflated = rng.poisson(3 * mu) * (rng.random(n) < 0.7)
+    grades = np.digitize(rng.logistic(eta), [-1, 0, 1])
+    return {
+        "Gaussian": glm(jg.gaussian(), rng.normal(eta), kinds.Gaussian()),
+        "probit": glm(jg.binomial("probit"), rng.normal(eta) > 0, kinds.Binomial(links.Probit())),
+        "gamma": glm(jg.gamma(), positive, kinds.Gamma(links.Log())),
+        "inverse Gaussian": glm(
+            jg.inverse_gaussian(), positive, kinds.InverseGaussian(links.Log())
         ),
-        "zero-inflated Poisson": (
-            jg.zero_inflated_poisson(),
-            rng.poisson(3 * mu) * (rng.random(n) < 0.7),
-            lambda y: sm.ZeroInflatedPoisson(y, ones, ones),
+        "Tweedie": glm(jg.tweedie(1.5), positive * (counts > 0), kinds.Tweedie(var_power=1.5)),
+        "negative binomial": other(jg.negative_binomial(), counts, sm.NegativeBinomial, ones),
+        "zero-inflated Poisson": other(
+            jg.zero_inflated_poisson(), inflated, sm.ZeroInflatedPoisson, ones, ones
         ),
-        "beta": (jg.beta(), rng.beta(9 * share, 9 * (1 - share)), lambda y: BetaModel(y, ones)),
-        "ordinal": (
-            jg.ordinal(4),
-            np.digitize(rng.logistic(eta), [-1, 0, 1]),
-            lambda y: OrderedModel(y, X, distr="logit"),
-        ),
+        "beta": other(jg.beta(), rng.beta(9 * share, 9 * (1 - share)), BetaModel, ones),
+        "ordinal": other(jg.ordinal(4), grades, OrderedModel, X, distr="logit"),
+        "Student t": (_fit(jg.student_t(), X, eta + rng.standard_t(4, n)), None),
     }
-    for name, (model, y, peer) in others.items():
-        yield (
-            name,
-            _fit(model, X, y),
-            lambda y=y, p=peer: p(y).fit(method="bfgs", maxiter=500, disp=0).bse,
-        )
-    yield "Student t", _fit(jg.student_t(), X, eta + rng.standard_t(4, n)), None
 
 
-def uses(X: np.ndarray, y: np.ndarray) -> Iterator[Case]:
-    """Other ways into a logistic fit, and what follows one."""
-    model, ones, groups = jg.logistic(), sm.add_constant(X), np.arange(len(y)) % 50
+def interfaces(n: int, p: int) -> dict[str, Pair]:
+    """Other ways into a logistic fit."""
+    X, y = regression("logistic", n, p)
+    model, ones, groups = jg.logistic(), with_ones(X), np.arange(n) % 50
     frame = pd.DataFrame(X).add_prefix("x").assign(y=y, g=groups % 5)
     formula = "y ~ C(g) + " + " + ".join(frame.columns[:-2])
-    fit, peer = jg.fit(model, X, y), sm.Logit(y, ones).fit(disp=0)
-    peer_glm = sm.GLM(y, ones, sm.families.Binomial()).fit()
-    jitted = jax.jit(lambda X, y: jg.fit(model, X, y).se)
-
-    def under_jit() -> np.ndarray:
-        with jax.enable_x64(True):
-            return np.asarray(jitted(X, y))
+    gradient = partial(closed_forms.gradient, "logistic")
 
     def logit(**options: Any) -> Work:
         return lambda: sm.Logit(y, ones).fit(disp=0, **options).bse
 
-    def gradient(theta: np.ndarray, X: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return closed_forms.gradient("logistic", theta, X, y)
+    return {
+        "`glm`, from a formula": (
+            lambda: jg.glm(formula, frame, model).se,
+            lambda: smf.logit(formula, frame).fit(disp=0).bse,
+        ),
+        "`GLMClassifier`": (lambda: GLMClassifier().fit(X, y), logit()),
+        "HC1 errors": (_fit(model, X, y, cov="HC1"), logit(cov_type="HC1")),
+        "clustered errors": (
+            _fit(model, X, y, cluster=groups),
+            logit(cov_type="cluster", cov_kwds={"groups": groups}),
+        ),
+        "fit and summary": (
+            lambda: str(jg.fit(model, X, y)),
+            lambda: str(sm.Logit(y, ones).fit(disp=0).summary()),
+        ),
+        "Firth": (_fit(model, X, y, firth=True), None),
+        "`check`": (lambda: jg.check(model, X, y, gradient=gradient), None),
+    }
 
-    yield (
-        "glm, from a formula",
-        lambda: jg.glm(formula, frame, model).se,
-        lambda: smf.logit(formula, frame).fit(disp=0).bse,
-    )
-    yield "GLMClassifier", lambda: GLMClassifier().fit(X, y), logit()
-    yield "under jit", under_jit, logit()
-    yield "HC1 errors", _fit(model, X, y, cov="HC1"), logit(cov_type="HC1")
-    yield (
-        "clustered errors",
-        _fit(model, X, y, cluster=groups),
-        logit(cov_type="cluster", cov_kwds={"groups": groups}),
-    )
-    yield (
-        "fit and summary",
-        lambda: str(jg.fit(model, X, y)),
-        lambda: str(sm.Logit(y, ones).fit(disp=0).summary()),
-    )
-    yield "predict", lambda: fit.predict(X), lambda: peer.predict(ones)
-    yield "leverage", fit.leverage, peer_glm.get_hat_matrix_diag
-    yield "marginal effects", fit.marginal_effects, lambda: peer.get_margeff().margeff_se
-    yield "profile intervals", lambda: fit.conf_int(method="profile"), None
-    yield "Firth", _fit(model, X, y, firth=True), None
-    yield "check", lambda: jg.check(model, X, y, gradient=gradient), None
+
+def after_a_fit(n: int, p: int) -> dict[str, Pair]:
+    """What follows a logistic fit, which is not itself timed."""
+    X, y = regression("logistic", n, p)
+    ones = with_ones(X)
+    fit, peer = jg.fit(jg.logistic(), X, y), sm.Logit(y, ones).fit(disp=0)
+    peer_glm = sm.GLM(y, ones, sm.families.Binomial()).fit(start_params=peer.params)
+    return {
+        "`predict`": (lambda: fit.predict(X), lambda: peer.predict(ones)),
+        "leverage": (fit.leverage, peer_glm.get_hat_matrix_diag),
+        "marginal effects": (fit.marginal_effects, lambda: peer.get_margeff().margeff_se),
+        "profile intervals": (lambda: fit.conf_int(method="profile"), None),
+    }
 
 
 def _fit(model: jg.Model, X: np.ndarray, y: np.ndarray, **options: Any) -> Work:
     return lambda: jg.fit(model, X, y, **options).se
 
 
-def _timed(work: Work) -> float:
-    once(work)
-    return warm(work, 0.3)
+def cells(cases: Cases, name: str, n: int, p: int) -> tuple[str, str]:
+    """Our time for one case and its ratio, on shapes that no other case has."""
+    for work in filter(None, cases(*smaller_shape(n, p))[name]):
+        work()
+    ours, theirs = zip(*(cases(*shape)[name] for shape in timed_shapes(n, p)), strict=True)
+    time = each_once(ours)[0]
+    return duration(time), ratio(each_once(theirs)[0], time) if all(theirs) else ""
 
 
 def main() -> None:
     warnings.simplefilter("ignore")
-    for n, p in ((500, 5), (100_000, 12)):
-        X, y = regression("logistic", n, p)
-        for name, ours, theirs in (*families(X), *uses(X, y)):
-            peers = {"statsmodels": _timed(theirs)} if theirs else {}
-            report(f"{name}, {n:,} × {p}", _timed(ours), peers)
+    for cases in (families, interfaces, after_a_fit):
+        for name in cases(100, 2):
+            row(name, *cells(cases, name, 500, 5), *cells(cases, name, scaled(100_000), 12))
 
 
 if __name__ == "__main__":

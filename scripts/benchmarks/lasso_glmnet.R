@@ -10,7 +10,8 @@ alphas <- read("alphas")
 X <- matrix(read("X"), nrow = length(y))
 params <- matrix(read("params"), ncol = length(alphas))
 glmnet.control(fdev = 0, devmax = 1)
-for (tol in 10^-(9:16)) {
+skip <- as.integer(arguments[3])
+for (tol in 10^-((9 + skip):16)) {
   seconds <- system.time(
     fit <- glmnet(X, y, "binomial", lambda = alphas, standardize = FALSE, thresh = tol, maxit = 1e8)
   )[["elapsed"]]

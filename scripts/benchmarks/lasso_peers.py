@@ -55,13 +55,13 @@ PEERS = {
 
 
 def main() -> None:
-    name, folder, accuracy = sys.argv[1:]
+    name, folder, accuracy, skip = sys.argv[1:]
     X, y, alphas, params = (np.fromfile(Path(folder, a)) for a in ("X", "y", "alphas", "params"))
     X, params = X.reshape(-1, len(y)).T, params.reshape(len(alphas), -1)
     fit, tolerances = PEERS[name]
     warnings.simplefilter("ignore")
-    fit(X, y, alphas[:3], tolerances[0])  # imports and compiles
-    for tol in tolerances:
+    fit(np.asfortranarray(X[::2]), y[::2].copy(), alphas[:3], tolerances[0])  # imports, compiles
+    for tol in tolerances[int(skip) :]:
         start = time.perf_counter()
         estimate = fit(X, y, alphas, tol)
         seconds = time.perf_counter() - start

@@ -1,15 +1,14 @@
 """`fit_many` against a loop over each peer, and its memory."""
 
-from pathlib import Path
-
 import numpy as np
 
 import jaxglm as jg
 
-from .cold import resident
-from .harness import fastest, once, report, warm
+from .dense import optimum
+from .harness import duration, extra_memory, once, report, row, scaled
 from .peers import peers_for
 from .problems import regression
+from .race import Contest, race
 
 
 def counts(n: int, p: int, responses: int) -> tuple[np.ndarray, np.ndarray]:
@@ -22,32 +21,40 @@ def counts(n: int, p: int, responses: int) -> tuple[np.ndarray, np.ndarray]:
     return X, Y
 
 
-def speed(n: int, p: int, responses: int) -> None:
-    X, Y = counts(n, p, responses)
-    optimum = jg.fit_many(jg.poisson(), X, Y, cov=None).params[0]
-    ours = warm(lambda: jg.fit_many(jg.poisson(), X, Y, cov=None))
-    each = fastest(peers_for("poisson", X, Y[:, 0].copy()), optimum)
-    loops = {name: time * responses for name, time in each.items()}
-    work = f"fit_many, Poisson, {n:,} × {p}, {responses:,} responses"
-    report(work, ours, loops, "a peer's loop is its time for one response, multiplied")
+def speed(n: int, p: int, responses: int, goal: float | None = None) -> None:
+    """A peer's loop is its time for the first response, multiplied."""
+
+    def make(n: int, p: int) -> Contest:
+        X, Y = counts(n, p, responses)
+        y = Y[:, 0].copy()
+        return Contest(
+            lambda: jg.fit_many(jg.poisson(), X, Y).params[0],
+            lambda: optimum(jg.poisson(), X, y),
+            peers_for("poisson", X, y),
+        )
+
+    ours, each = race(make, n, p)
+    loops = {f"a loop over {name}": time * responses for name, time in each.items()}
+    report(f"`fit_many`, Poisson, {n:,} × {p}, {responses:,} responses", ours, loops, goal)
 
 
 def memory(n: int, p: int, responses: int) -> None:
+    """A row of the table of memory."""
     X, Y = counts(n, p, responses)
-    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    before = resident("VmRSS")
-    time, fits = once(lambda: jg.fit_many(jg.poisson(), X, Y))
-    note = (
-        f"first call, {fits.converged.sum():,} converged, "
-        f"{(resident('VmHWM') - before) / 1e9:.2f} GB beyond the input"
-    )
-    report(f"fit_many, Poisson, {n:,} × {p}, {responses:,} responses", time, {}, note)
+
+    def fit() -> None:
+        assert jg.fit_many(jg.poisson(), X, Y).converged.all()
+
+    time, extra = once(lambda: extra_memory(fit))
+    work = f"`fit_many`, {responses:,} Poisson responses to one {n:,} × {p} design"
+    row(f"{work}, first call ({duration(time)})", f"{extra / 1e9:.2f} GB")
 
 
 def main() -> None:
-    memory(100_000, 50, 2000)  # first, so that no memory freed by other work is reused
-    speed(50_000, 30, 200)
-    speed(100, 5, 20_000)
+    # First, so that no memory freed by other work is reused.
+    memory(scaled(100_000), 50, scaled(2000, 20))
+    speed(scaled(50_000), 30, scaled(200, 20), goal=5)
+    speed(100, 5, scaled(20_000, 20))
 
 
 if __name__ == "__main__":

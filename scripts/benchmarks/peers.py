@@ -1,14 +1,15 @@
 """Other libraries' fits, each as a function of its tolerance that returns our `params`.
 
-Each imports its library when it is called, so that a cold start pays for one only.
+None computes standard errors. Each imports its library when it is called, so that a cold start
+pays for one only.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 
-from .harness import Peer
+from .race import Peer
 
 
 def scikit_learn(solver: str, family: str, X: np.ndarray, y: np.ndarray, tol: float) -> np.ndarray:
@@ -23,58 +24,56 @@ def scikit_learn(solver: str, family: str, X: np.ndarray, y: np.ndarray, tol: fl
     return table[:, :-1] - table[:, -1:] if family == "softmax" else table[:, 0]
 
 
-def glum(family: str, X: np.ndarray, y: np.ndarray, tol: float, se: bool = False) -> np.ndarray:
+def glum(family: str, X: np.ndarray, y: np.ndarray, tol: float) -> np.ndarray:
     from glum import GeneralizedLinearRegressor
 
     name = {"logistic": "binomial"}.get(family, family)
-    fit = GeneralizedLinearRegressor(family=name, alpha=0, gradient_tol=tol, robust=False).fit(X, y)
-    if se:
-        fit.std_errors(X, y, dispersion=1.0, expected_information=True)
+    fit = GeneralizedLinearRegressor(family=name, alpha=0, gradient_tol=tol).fit(X, y)
     return np.append(fit.intercept_, fit.coef_)
 
 
-def statsmodels(
-    family: str, X: np.ndarray, y: np.ndarray, tol: float, se: bool = False
-) -> np.ndarray:
+def statsmodels(family: str, X: np.ndarray, y: np.ndarray, tol: float) -> np.ndarray:
     """Its discrete models, whose Newton solver is faster than its GLM. X has its ones."""
     from statsmodels.discrete.discrete_model import Logit, MNLogit, Poisson
 
     if family == "softmax":
         y = (y + 1) % (y.max() + 1)  # its reference class is the first
     model = {"logistic": Logit, "poisson": Poisson, "softmax": MNLogit}[family]
-    fit = model(y, X, check_rank=False, hasconst=True).fit(disp=0, tol=tol, skip_hessian=not se)
-    return fit.params + 0 * fit.bse if se else fit.params
+    fit = model(y, X, check_rank=False, hasconst=True).fit(disp=0, tol=tol, skip_hessian=True)
+    return fit.params
 
 
-def glmax(family: str, X: np.ndarray, y: np.ndarray, tol: float, se: bool = False) -> np.ndarray:
+def glmax(family: str, X: np.ndarray, y: np.ndarray, tol: float) -> np.ndarray:
     """X has its ones."""
     import glmax
 
     distribution = glmax.Poisson() if family == "poisson" else glmax.Binomial()
     fit = glmax.fit(distribution, X, y, fitter=glmax.IRLSFitter(tol=float(tol)))
-    if se:
-        np.asarray(glmax.infer(fit).se)
     return np.asarray(fit.params.beta)
 
 
 PEERS: dict[str, Callable[..., np.ndarray]] = {
-    "sklearn newton-cholesky": partial(scikit_learn, "newton-cholesky"),
-    "sklearn lbfgs": partial(scikit_learn, "lbfgs"),
+    "scikit-learn newton-cholesky": partial(scikit_learn, "newton-cholesky"),
+    "scikit-learn lbfgs": partial(scikit_learn, "lbfgs"),
+    "statsmodels": statsmodels,
     "glum": glum,
     "glmax": glmax,
-    "statsmodels": statsmodels,
 }
+# glmax compiles for each shape, so it is no rival on a new one.
+DIRECT = tuple(name for name in PEERS if name != "glmax")
+SCIKIT_LEARN = DIRECT[:2]
 NEED_ONES = ("glmax", "statsmodels")
 
 
-def peers_for(family: str, X: np.ndarray, y: np.ndarray, se: bool = False) -> dict[str, Peer]:
-    """The peers that fit this model. The column of ones that some need is added untimed."""
-    with_ones = np.column_stack([np.ones(len(X)), X])
-    names = [name for name in PEERS if not (se and "sklearn" in name)]
-    if family == "softmax":
-        names = [name for name in names if name not in ("glum", "glmax")]
-    options = {"se": True} if se else {}
+def peers_for(
+    family: str, X: np.ndarray, y: np.ndarray, names: Sequence[str] = DIRECT
+) -> dict[str, Peer]:
+    """The peers of these names. The column of ones that some need is added here, untimed."""
     return {
-        name: partial(PEERS[name], family, with_ones if name in NEED_ONES else X, y, **options)
+        name: partial(PEERS[name], family, with_ones(X) if name in NEED_ONES else X, y)
         for name in names
     }
+
+
+def with_ones(X: np.ndarray) -> np.ndarray:
+    return np.concatenate([np.ones((*X.shape[:-1], 1)), X], axis=-1)

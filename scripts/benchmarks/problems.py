@@ -4,16 +4,19 @@ import numpy as np
 
 
 def regression(
-    family: str, n: int, p: int, classes: int = 5, seed: int = 0, correlated: bool = True
+    family: str, n: int, p: int, classes: int = 5, correlated: bool = True
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Columns that all correlate at one half, or not at all, and a response they partly explain."""
-    rng = np.random.default_rng(seed)
+    """Columns that all correlate at one half, or not at all, and a response they partly explain.
+
+    The true coefficients have their own seed, so that nearby shapes pose nearly the same problem.
+    """
+    rng, truth = np.random.default_rng([n, p]), np.random.default_rng(0)
     X = rng.standard_normal((n, p))
     X += rng.standard_normal((n, 1)) * correlated
     if family == "softmax":
-        logits = X @ rng.normal(size=(p, classes)) / np.sqrt(p)
+        logits = X @ truth.normal(size=(p, classes)) / np.sqrt(p)
         return X, np.argmax(logits + rng.gumbel(size=(n, classes)), axis=1)
-    eta = X @ rng.normal(size=p) / np.sqrt(p) - 0.3
+    eta = X @ truth.normal(size=p) / np.sqrt(p) - 0.3
     if family == "poisson":
         return X, rng.poisson(np.exp(eta / 2)).astype(float)
     return X, (rng.logistic(size=n) < eta).astype(float)

@@ -7,8 +7,7 @@ import numpy as np
 
 import jaxglm as jg
 
-from .cold import resident
-from .harness import duration, once
+from .harness import duration, note, once, resident, row, scaled
 
 CAP = 800_000_000  # bytes, for the whole process
 COLUMNS, BATCH = 50, 20_000
@@ -26,14 +25,11 @@ def measure(n: int) -> None:
             X = rng.random((BATCH, COLUMNS))
             yield X, rng.logistic(size=BATCH) < np.einsum("ij,j->i", X, TRUTH)
 
-    time, fit = once(lambda: jg.fit_stream(jg.logistic(), batches))
+    time, fit = once(lambda: jg.fit_stream(jg.logistic(), batches, progress=False))
     size, peak = 8 * n * COLUMNS, resident("VmHWM")
-    print(
-        f"logistic {n:,} × {COLUMNS}, {size / 1e9:.1f} GB: peak {peak / 1e6:.0f} MB, "
-        f"{passes} passes, {duration(time)}, "
-        f"largest error {np.abs((fit.coef - TRUTH) / fit.se[1:]).max():.1f} standard errors",
-        flush=True,
-    )
+    row(f"{n:,}", f"{size / 1e9:.2g} GB", f"{peak / 1e6:.0f} MB", passes)
+    miss = np.abs((fit.coef - TRUTH) / fit.se[1:]).max()
+    note(f"{duration(time)}, largest error {miss:.1f} standard errors")
     if peak > CAP or not fit.converged:
         sys.exit(f"the fit must converge within {CAP / 1e6:.0f} MB")
 
@@ -42,7 +38,7 @@ def main() -> None:
     """Up to ten times the cap. The peak is the process's, so the sizes rise."""
     most = 10 * CAP // (8 * COLUMNS)
     for n in (most // 100, most // 10, most):
-        measure(n)
+        measure(scaled(n // BATCH, least=1) * BATCH)
 
 
 if __name__ == "__main__":

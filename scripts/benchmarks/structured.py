@@ -1,11 +1,6 @@
-"""Time fits to categorical and sparse columns against glum and scikit-learn.
+"""Fits to categorical and sparse columns, against glum and scikit-learn."""
 
-Times are warm, and each peer gets the loosest tolerance at which it is within 1e-6 of the optimum.
-"""
-
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,44 +11,24 @@ from sklearn.linear_model import LogisticRegression
 
 import jaxglm as jg
 
-from .harness import Peer, error, fastest, report, warm
+from .dense import optimum
+from .harness import report, scaled
+from .race import Contest, race
 
-LEVELS = (10, 50, 140, 500)
+LEVELS = [scaled(levels, 10) for levels in (10, 50, 140, 500)]
+ENTRIES = 20  # in each row of the sparse matrix
 
 
-def factor_data(n: int = 1_000_000) -> tuple[pd.DataFrame, np.ndarray]:
-    """Counts, five numeric columns and four factors."""
+def factors(n: int, p: int) -> Contest:
+    """Counts, from a frame of p numeric columns and four factors."""
     rng = np.random.default_rng(0)
-    frame = pd.DataFrame({f"x{j}": rng.normal(size=n) for j in range(5)})
-    eta = frame.to_numpy() @ rng.normal(0, 0.2, 5)
+    frame = pd.DataFrame({f"x{j}": rng.normal(size=n) for j in range(p)})
+    eta = frame.to_numpy() @ rng.normal(0, 0.2, p)
     for j, levels in enumerate(LEVELS):
         codes = rng.integers(levels, size=n)
         frame[f"f{j}"] = pd.Categorical.from_codes(codes, range(levels))
         eta += rng.normal(0, 0.3, levels)[codes]
-    return frame, rng.poisson(np.exp(eta)).astype(float)
-
-
-def sparse_data(n: int = 500_000, p: int = 20_000, width: int = 20) -> tuple[Any, np.ndarray]:
-    """Classes, and columns that are all equally common, which suits an unscaled solver best."""
-    rng = np.random.default_rng(0)
-    columns = rng.integers(p, size=n * width, dtype=np.int32)
-    bounds = np.arange(n + 1, dtype=np.int32) * width
-    X = sp.csr_array((rng.normal(size=n * width), columns, bounds), (n, p))
-    X.sum_duplicates()
-    return X, (rng.random(n) < expit(X @ rng.normal(0, 0.3, p))).astype(float)
-
-
-def compare(
-    work: str, ours: Callable[[], np.ndarray], optimum: np.ndarray, peers: dict[str, Peer]
-) -> None:
-    """Print our time and our error beside the peers' times."""
-    note = f"error {error(ours(), optimum):.0e}"
-    report(work, warm(ours, budget=2), fastest(peers, optimum), note)
-
-
-def factors() -> None:
-    """Poisson from a frame. Neither library computes standard errors."""
-    frame, y = factor_data()
+    y = rng.poisson(np.exp(eta)).astype(float)
 
     def glum(tol: float) -> np.ndarray:
         model = GeneralizedLinearRegressor(
@@ -62,33 +37,42 @@ def factors() -> None:
         model.fit(frame, y)
         return np.r_[model.intercept_, model.coef_]
 
-    def ours() -> np.ndarray:
-        return jg.fit(jg.poisson(), frame, y, cov=None).params
+    return Contest(
+        lambda: jg.fit(jg.poisson(), frame, y).params,
+        lambda: optimum(jg.poisson(), frame, y),
+        {"glum": glum},
+    )
 
-    compare("Poisson, 1,000,000 rows, 4 factors", ours, glum(1e-8), {"glum": glum})
 
+def ridge(n: int, p: int) -> Contest:
+    """Sparse ridge logistic regression, at scikit-learn's default strength.
 
-def ridge() -> None:
-    """Sparse ridge logistic regression, at scikit-learn's default strength."""
-    X, y = sparse_data()
+    The columns are all equally common, which suits an unscaled solver best.
+    """
+    rng = np.random.default_rng(0)
+    columns = rng.integers(p, size=n * ENTRIES, dtype=np.int32)
+    bounds = np.arange(n + 1, dtype=np.int32) * ENTRIES
+    X = sp.csr_array((rng.normal(size=n * ENTRIES), columns, bounds), (n, p))
+    X.sum_duplicates()
+    y = (rng.random(n) < expit(X @ rng.normal(0, 0.3, p))).astype(float)
 
     def sklearn(solver: str, tol: float) -> np.ndarray:
         model = LogisticRegression(solver=solver, tol=tol, max_iter=1000).fit(X, y)
         return np.r_[model.intercept_, model.coef_[0]]
 
-    def ours() -> np.ndarray:
-        return jg.fit(jg.logistic(), X, y, penalty=jg.Ridge(1 / len(y))).params
-
-    # liblinear penalises the intercept, so it solves another problem.
-    peers = {f"scikit-learn {s}": partial(sklearn, s) for s in ("newton-cg", "lbfgs", "sag")}
-    work = "sparse ridge logistic, 500,000 × 20,000"
-    compare(work, ours, sklearn("newton-cg", 1e-12), peers)
+    return Contest(
+        lambda: jg.fit(jg.logistic(), X, y, penalty=jg.Ridge(1 / n)).params,
+        lambda: sklearn("newton-cg", 1e-12),
+        # liblinear penalises the intercept, so it solves another problem.
+        {f"scikit-learn {s}": partial(sklearn, s) for s in ("newton-cg", "lbfgs", "sag")},
+    )
 
 
 def main() -> None:
-    """Print one line for each problem."""
-    factors()
-    ridge()
+    n = scaled(1_000_000)
+    report(f"Poisson from a frame, {n:,} rows, 4 factors", *race(factors, n, 5), goal=3)
+    n, p = scaled(500_000), scaled(20_000, 200)
+    report(f"sparse ridge logistic, {n:,} × {p:,}", *race(ridge, n, p), goal=2)
 
 
 if __name__ == "__main__":
