@@ -80,7 +80,7 @@ def _counted(could_count: Callable[..., Array], tied: bool, weights: Array, args
 @partial(_counted.defjvp, symbolic_zeros=True)
 def _(
     could_count: Callable[..., Array], tied: bool, primals: PyTree, tangents: PyTree
-) -> tuple[Array, Flag, PyTree]:
+) -> tuple[Array, PyTree]:
     weights, args = primals
     if _moves(tangents[0]):
         keep = (_tied(args, weights) != 0) | could_count(*lax.stop_gradient(args))

@@ -90,13 +90,17 @@ class Likelihood:
     """A model traced at one float type. Class labels are the floats 0 … k − 1 here."""
 
     form: Form = static()
-    structure: Structure = static()
+    probe: Callable[[], Structure] = static()  # equal for equal structures, or for equal models
     dtype: np.dtype = static()
     nll: Traced  # (u, y) -> scalar
     valid: Traced | None  # (y) -> bool
     mean: Traced | None  # (u), if declared
     constant: Traced | None  # (y, weight, dispersion)
     extra_start: Array
+
+    @property
+    def structure(self) -> Structure:
+        return self.probe()
 
     @property
     def is_binary(self) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 from ..backend.arrays import Array, PyTree
 from ..backend.tracing import Traced, trace
 from .likelihood import Form, Likelihood, Structure
-from .structure import structure_of
+from .structure import Known, probe_for
 
 Function = Callable[..., PyTree]
 
@@ -72,7 +72,7 @@ def stage(model: Declaration, dtype: np.dtype, x64: bool) -> Likelihood:
             raise _explain(error, partial(nll, True), u, y) from error
         likelihood = Likelihood(
             form,
-            Structure(),
+            Known(Structure()),
             dtype,
             traced_nll,
             declared(valid, model.valid, y),
@@ -80,7 +80,7 @@ def stage(model: Declaration, dtype: np.dtype, x64: bool) -> Likelihood:
             declared(constant, model.constant, y, scalar, scalar),
             np.array(model.starts, dtype),
         )
-        likelihood = replace(likelihood, structure=structure_of(likelihood))
+        likelihood = replace(likelihood, probe=probe_for(likelihood, model.pure))
         if model.valid or form.classes or form.dispersion:
             return likelihood
         return replace(likelihood, valid=declared(valid, _implied_range(likelihood), y))

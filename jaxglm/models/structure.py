@@ -1,6 +1,8 @@
 """Find what an NLL is, by evaluating it on a grid of responses and predictors."""
 
-from functools import lru_cache
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 import jax
 import numpy as np
@@ -20,13 +22,39 @@ _TAILS = np.array([-40.0, 40.0])
 Fingerprint = tuple[np.dtype, tuple[int, ...], bytes]
 
 
-def structure_of(likelihood: Likelihood) -> Structure:
-    """The structure of a likelihood, whatever its own `structure` says."""
+@dataclass(frozen=True)
+class Known:
+    """A `Likelihood.probe` that has its answer."""
+
+    structure: Structure
+
+    def __call__(self) -> Structure:
+        return self.structure
+
+
+@dataclass(frozen=True)
+class _Deferred:
+    """A `Likelihood.probe` that waits to be asked, since the answer takes a kernel's compile."""
+
+    tree: PyTree
+    fingerprints: tuple[Fingerprint, ...]
+
+    def __call__(self) -> Structure:
+        return self._structure
+
+    @cached_property
+    def _structure(self) -> Structure:
+        return _structure(self.tree, self.fingerprints)
+
+
+def probe_for(likelihood: Likelihood, pure: bool) -> Callable[[], Structure]:
+    """A `Likelihood.probe`. It is part of a program's key, so only a pure model's holds values."""
     form = likelihood.form
     if form.classes or form.responses > 1:
-        return Structure(form.classes)
+        return Known(Structure(form.classes))
     leaves, tree = jax.tree.flatten(likelihood)
-    return _structure(tree, tuple(map(_fingerprint, leaves)))
+    deferred = _Deferred(tree, tuple(map(_fingerprint, leaves)))
+    return deferred if pure else Known(deferred())
 
 
 def _fingerprint(leaf: Array) -> Fingerprint:
