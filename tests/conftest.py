@@ -16,7 +16,9 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    jax.config.update("jax_platforms", config.getoption("--device"))
+    # NumPy data is fitted on the CPU whatever the default device is.
+    platforms = dict.fromkeys([config.getoption("--device"), "cpu"])
+    jax.config.update("jax_platforms", ",".join(platforms))
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -5,7 +5,7 @@ want every such product annotated, so a call works on the Auto twin of the calle
 hands its results back. Neither move copies any rows.
 """
 
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import jax
@@ -78,11 +78,9 @@ def mesh_scope(spread: Spread | None, traced: bool) -> AbstractContextManager[ob
     """Where a call computes: on the twin if it is traced, and else wherever its arrays are."""
     if not traced:
         return jax.set_mesh(None)
-    return (
-        nullcontext()
-        if spread is None
-        else jax.sharding.use_abstract_mesh(spread.twin.abstract_mesh)
-    )
+    # JAX runs a rule with the mesh set, if only to an empty one, and traces anew if that differs.
+    mesh = jax.sharding.get_abstract_mesh() if spread is None else spread.twin.abstract_mesh
+    return jax.sharding.use_abstract_mesh(mesh)
 
 
 def no_mesh() -> AbstractContextManager[object]:
