@@ -157,13 +157,15 @@ def boundaries() -> None:
     save(figure, "boundaries")
 
 
-def a_million_rows() -> None:
-    heading("4. Logistic regression on 1,000,000 rows and 50 columns, with standard errors")
-    X, y = binary_rows(1_000_000, rng.normal(size=50) / 7)
-    for label in ("first call, which compiles", "second call"):
+def new_shapes() -> None:
+    heading("4. Logistic regression with standard errors, on shapes not met before")
+    print("The fits above compiled the model, and a new shape of NumPy data compiles nothing.\n")
+    for rows, columns in ((1_000_000, 50), (250_000, 80), (400, 6)):
+        X, y = binary_rows(rows, rng.normal(size=columns) / np.sqrt(columns))
         start = time.perf_counter()
         fit = jg.fit(jg.logistic(), X, y)
-        print(f"  {label}: {time.perf_counter() - start:.2f} s, {fit.status.name.lower()}")
+        milliseconds = 1000 * (time.perf_counter() - start)
+        print(f"  {rows:9,} × {columns:2}: {milliseconds:4.0f} ms, {fit.status.name.lower()}")
 
 
 if __name__ == "__main__":
@@ -174,4 +176,4 @@ if __name__ == "__main__":
     solvers_compared()
     poisson_mean()
     boundaries()
-    a_million_rows()
+    new_shapes()

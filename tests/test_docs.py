@@ -51,5 +51,5 @@ def test_the_tour(tmp_path, monkeypatch, capsys):
     runpy.run_path(str(ROOT / "scripts/tour.py"), run_name="__main__")
     gaps = re.findall(r"(?:gradient|Hessian) (\d\.\de[-+]\d+)", output := capsys.readouterr().out)
     assert len(gaps) >= 10 and max(map(float, gaps[:10])) < 1e-10
-    assert re.search(r"second call: .* converged", output)
+    assert re.search(r"1,000,000 × 50: .* converged", output)
     assert len(list(tmp_path.glob("*.png"))) == 3
