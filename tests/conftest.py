@@ -1,3 +1,4 @@
+import gc
 import os
 
 import jax
@@ -19,28 +20,18 @@ def pytest_configure(config):
     # NumPy data is fitted on the CPU whatever the default device is.
     platforms = dict.fromkeys([config.getoption("--device"), "cpu"])
     jax.config.update("jax_platforms", ",".join(platforms))
-
-
-@pytest.fixture(autouse=True, scope="session")
-def _share_compiled_programs(tmp_path_factory):
-    """Modules fit the same models, so each worker keeps what it compiles on disk."""
-    jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("compiled")))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
-
-
-@pytest.fixture(autouse=True, scope="module")
-def _release_compiled_programs():
-    """Each compiled program holds memory maps, of which a process has a limited number."""
-    yield
-    jax.clear_caches()
+    # Most fits are tiny. They get the same XLA programs, with the machine code left unoptimised.
+    jax.config.update("jax_disable_most_optimizations", True)
+    gc.set_threshold(100_000)  # tracing makes millions of small objects
 
 
 @pytest.fixture(scope="module")
-def quick_compiles():
-    """For modules of many tiny fits: the same XLA programs, with machine code left unoptimised."""
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
+def optimised():
+    """The machine code that users get, for tests of the last digits and of large data."""
+    jax.clear_caches()
     jax.config.update("jax_disable_most_optimizations", False)
+    yield
+    jax.config.update("jax_disable_most_optimizations", True)
 
 
 @pytest.fixture

@@ -49,7 +49,12 @@ class Traced:
         return jax.tree.unflatten(self.program.outputs, results)
 
 
-def trace(fn: Callable[..., PyTree], *args: PyTree, lift_numbers: bool = False) -> Traced:
+def trace(
+    fn: Callable[..., PyTree],
+    *args: PyTree,
+    lift_numbers: bool = False,
+    is_differentiated: bool = True,
+) -> Traced:
     """Trace `fn` at the shapes and types of `args`.
 
     With `lift_numbers`, functions that differ only in their Python numbers share one program.
@@ -60,7 +65,7 @@ def trace(fn: Callable[..., PyTree], *args: PyTree, lift_numbers: bool = False) 
     jaxpr, numbers = _opened(closed.jaxpr, lift_numbers)
     constants = tuple(c if isinstance(c, jax.Array) else np.array(c) for c in closed.consts)
     parts = tuple(_describe(jaxpr))
-    if _CUSTOM_RULE in _flatten(parts):
+    if is_differentiated and _CUSTOM_RULE in _flatten(parts):
         parts += (_parameter(_pullback(jaxpr, len(jax.tree.leaves(args)))),)
     return Traced(Program(_Key(parts), jaxpr, jax.tree.structure(shapes)), constants, numbers)
 

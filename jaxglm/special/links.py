@@ -11,7 +11,7 @@ from .tools import floats, polynomial
 
 Pair = tuple[Array, Array]
 
-_ATANH = [1 / (2 * k + 1) for k in range(16)]
+_ATANH = [2 / (2 * k + 3) for k in range(16)]
 
 
 @jax.custom_jvp
@@ -34,10 +34,11 @@ def _sigmoids_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Pair, 
 @jax.jit
 def softpluses(x: Array) -> Pair:
     """softplus(x) and softplus(−x)."""
-    # log(1 + e) = 2 atanh(v/2) with v ≤ 2/3, and that series takes half the time of XLA's log1p.
+    # log(1 + e) = 2 atanh(s) with s ≤ 1/3, and that series takes half the time of XLA's log1p.
+    # Its first term 2s is written as e − se, so that the rounding of s hardly shows.
     small = jnp.exp(-abs(x))
-    v = small / (1 + small / 2)
-    excess = v * polynomial(v * v / 4, _ATANH)
+    s = small / (2 + small)
+    excess = small - s * (small - s * s * polynomial(s * s, _ATANH))
     return jnp.maximum(x, 0) + excess, jnp.maximum(-x, 0) + excess
 
 

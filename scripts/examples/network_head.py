@@ -15,7 +15,8 @@ model, optimiser = jg.poisson(), optax.adam(0.02)
 
 def loss(network: eqx.nn.MLP) -> jax.Array:
     features = jax.vmap(network)(X)
-    head = jg.fit(model, features[:300], y[:300], penalty=jg.Ridge(0.01))
+    solver = jg.Newton(recover=False)  # a ridge needs no recovery, which is slow to compile
+    head = jg.fit(model, features[:300], y[:300], penalty=jg.Ridge(0.01), solver=solver)
     # The head is scored on other rows, so the network learns through the fit's own derivative.
     return jg.nll(model, head.params, features[300:], y[300:]) / 300
 

@@ -14,7 +14,9 @@ model, train, held_out = jg.logistic(), slice(100), slice(100, None)
 @jax.jit
 @jax.value_and_grad
 def validation_loss(log_alpha: jax.Array) -> jax.Array:
-    fit = jg.fit(model, X[train], y[train], penalty=jg.Ridge(jnp.exp(log_alpha)))
+    # A ridge keeps the estimates finite and unique, so recovery need not be compiled.
+    penalty, solver = jg.Ridge(jnp.exp(log_alpha)), jg.Newton(recover=False)
+    fit = jg.fit(model, X[train], y[train], penalty=penalty, solver=solver)
     return jg.nll(model, fit.params, X[held_out], y[held_out]) / len(y[held_out])
 
 

@@ -13,8 +13,6 @@ from sklearn.utils.estimator_checks import check_estimator
 import jaxglm as jg
 from jaxglm.sklearn import GLMClassifier, GLMRegressor
 
-pytestmark = pytest.mark.usefixtures("quick_compiles")
-
 
 def flowers():
     rng = np.random.default_rng(0)

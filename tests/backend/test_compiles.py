@@ -51,6 +51,8 @@ def analysis(n, p):
     fit.residuals("standardized"), fit.cooks_distance(), fit.profile("x0", points=3)
     jg.lr_test(small, fit), jg.score_test(small, fit), jg.wald_test(fit, "x1"), jg.anova(small, fit)
     fit.marginal_effects(), fit.average_difference(X + 1, X)
+    key = jax.random.key(n)
+    fit.simulate(key), fit.predict_interval(X[:p], kind="response", key=key, draws=100)
     jg.hessian(jg.poisson(), fit.params, X, y), jg.poisson().nll(X[:, 0], y)
 
 

@@ -17,6 +17,8 @@ from jaxglm.data import batches as batching
 from jaxglm.data.placing import rows_of
 from jaxglm.matrices.matrix import Centres
 
+pytestmark = pytest.mark.usefixtures("optimised")
+
 VIEWS = {
     "whole": ("<f8", 0, lambda X: X),
     "small integers": ("i1", 0, lambda X: X[3:]),

@@ -6,6 +6,8 @@ from problems import CORE, draw, newton_optimum
 
 import jaxglm as jg
 
+pytestmark = pytest.mark.usefixtures("optimised")
+
 N, P = 200_003, 8
 RARE = [11, 50_021, 99_999, 150_001, N - 1]
 

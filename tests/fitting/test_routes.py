@@ -12,8 +12,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 import jaxglm as jg
 from jaxglm import Status
 
-pytestmark = pytest.mark.usefixtures("quick_compiles")
-
 N = 80
 RNG = np.random.default_rng(0)
 GROUP = np.arange(N) < 12

@@ -24,8 +24,6 @@ from jaxglm.inference.refit import rebuilt, whitening
 from jaxglm.problem.information import Information
 from jaxglm.problem.objective import Objective
 
-pytestmark = pytest.mark.usefixtures("quick_compiles")
-
 rng = np.random.default_rng(0)
 N = 60
 X = rng.normal(size=(N, 3)) + np.array([0, 5, 0])

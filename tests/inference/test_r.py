@@ -11,8 +11,6 @@ from statsmodels import datasets
 
 import jaxglm as jg
 
-pytestmark = pytest.mark.usefixtures("quick_compiles")
-
 R = json.loads((Path(__file__).parent / "r_reference.json").read_text())
 
 

@@ -9,6 +9,8 @@ from problems import CORE, draw, with_ones
 
 import jaxglm as jg
 
+pytestmark = pytest.mark.usefixtures("optimised")
+
 
 def assert_close(actual, expected):
     np.testing.assert_allclose(actual, expected, rtol=1e-10, atol=1e-13 * np.abs(expected).max())

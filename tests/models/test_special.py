@@ -10,6 +10,8 @@ from exact import assert_close, by_jax, by_mpmath
 from jaxglm import special
 from jaxglm.special.tools import with_partials
 
+pytestmark = pytest.mark.usefixtures("optimised")
+
 # Both sides of every switch between formulas are here.
 LINE = [-700, -100, -40, -17, -12.1, -11.9, -6.1, -5.9, -5.1, -4.9, -2.1, -1.9, -0.3, 0, 1e-9]
 LINE += [0.4, 2, 4, 6, 7.9, 17, 26.6, 37, 100, 700]

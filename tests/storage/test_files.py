@@ -17,8 +17,6 @@ from write_samples import bend, geometric
 import jaxglm as jg
 from jaxglm.storage.models import model_from, model_record
 
-pytestmark = pytest.mark.usefixtures("quick_compiles")
-
 HERE = Path(__file__).parent
 SIMPLE, FORMULA = HERE / "format1/separated.jaxglm", HERE / "format1/formula.jaxglm"
 CODE = {"model": geometric, "context": {"bend": bend}}

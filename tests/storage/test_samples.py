@@ -14,7 +14,6 @@ from write_samples import BUILT_IN, NEW, bend, geometric
 
 import jaxglm as jg
 
-pytestmark = pytest.mark.usefixtures("quick_compiles")
 has_bytecode = pytest.mark.skipif(
     sys.version_info[:2] != (3, 11), reason="the pickle holds functions as Python 3.11 bytecode"
 )
@@ -85,7 +84,8 @@ def test_a_pickled_history_stays_float32(everything):
 @has_bytecode
 def test_every_pickled_built_in_model_is_todays(everything):
     made = [getattr(jg, name)(**arguments) for name, arguments in BUILT_IN]
-    assert everything[0]["built_in"] == made
+    stored = everything[0]["built_in"]
+    assert stored and stored == made[: len(stored)]  # newer models come after them
 
 
 def test_every_built_in_model_is_stored_as_its_constructor():
