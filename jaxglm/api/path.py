@@ -69,7 +69,7 @@ def path(
     data = take_in(options.form_of(model), X, y, weights, offset, all_levels=True)
     call = Call.of(model, data, options)
     algorithm, spec = _checked_algorithm(call), call.spec
-    with call.precision.scope(), blas_for(spec.layout.size):
+    with call.precision.scope(), blas_for(algorithm.usual_order(spec)):
         baseline = algorithm.baseline(spec, rows := call.rows())
         if not baseline.is_valid:
             raise call.refusal()

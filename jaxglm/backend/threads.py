@@ -50,11 +50,11 @@ def in_shares(fn: Callable[[Sequence[Item]], Result], items: Sequence[Item]) -> 
 
 
 def blas_for(order: int) -> AbstractContextManager[None]:
-    """The scope for a fit of so many parameters.
+    """The scope for a fit that factorises matrices of this order.
 
-    From about 800, a factorisation gains more from BLAS's threads than the passes lose to them.
+    From about 2,000, that gains more from BLAS's threads than the rest loses to them.
     """
-    return _one_blas_thread() if order < 800 else nullcontext()
+    return _one_blas_thread() if order < 2000 else nullcontext()
 
 
 @contextmanager

@@ -34,6 +34,10 @@ class Algorithm(ABC):
         sums_are_finite = lambda _: detached(rows).total(column_sums).is_finite  # noqa: E731
         return attempt.invalid_unless(when(attempt.unfinished, sums_are_finite, YES))
 
+    def usual_order(self, spec: Specification) -> int:
+        """About how large the matrices are that it factorises."""
+        return spec.layout.size
+
     def solve(self, spec: Specification, rows: Source) -> Attempt:
         return self.finish(spec, rows, self.attempt(spec, rows))
 

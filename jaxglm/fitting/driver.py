@@ -35,7 +35,7 @@ def estimate(
         if not attempt.unfinished:
             return result
         return _reported(spec, rows, algorithm.finish(spec, rows, to_numpy(attempt)), keep_eta)
-    with blas_for(spec.layout.size):
+    with blas_for(algorithm.usual_order(spec)):
         return _reported(spec, rows, algorithm.solve(spec, rows), keep_eta)
 
 

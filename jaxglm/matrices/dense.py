@@ -40,7 +40,9 @@ class Dense:
     def take(self, rows: Array) -> "Dense":
         if self.values.flags.f_contiguous:
             return Dense(self.values.T.take(rows, axis=1).T)
-        return Dense(self.values[rows])
+        # `take` is twice as fast as an index, but would first copy all of a strided array.
+        is_whole = self.values.flags.c_contiguous and self.values.flags.aligned
+        return Dense(self.values.take(rows, axis=0) if is_whole else self.values[rows])
 
     def select(self, columns: Array) -> "Dense":
         return Dense(self.values[:, columns])

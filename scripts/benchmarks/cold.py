@@ -2,12 +2,13 @@
 
 import json
 import sys
+import tracemalloc
 import warnings
 from statistics import median
 
 import numpy as np
 
-from .harness import PROCESSES, extra_memory, in_new_process, once, report, row, scaled
+from .harness import PROCESSES, in_new_process, once, report, row, scaled
 from .peers import peers_for
 from .problems import regression
 from .race import loosest
@@ -26,7 +27,11 @@ def first_call(name: str, n: int, p: int, digits: int) -> list[float]:
     """The time of the first fit, and for ours the peak memory of a second as a share of X."""
     X, y = regression("logistic", n, p)
     if name == "jaxglm":
-        return [once(lambda: our_fit(X, y))[0], extra_memory(lambda: our_fit(X, y)) / X.nbytes]
+        seconds = once(lambda: our_fit(X, y))[0]
+        # Resident memory would show no rise, as the second call reuses what the first freed.
+        tracemalloc.start()
+        our_fit(X, y)
+        return [seconds, tracemalloc.get_traced_memory()[1] / X.nbytes]
     peer = peers_for("logistic", X, y, [name])[name]
     return [once(lambda: peer(10.0**-digits))[0]]
 

@@ -43,6 +43,9 @@ class LassoFit(Algorithm):
     solver: Newton = static()
     is_one_program: ClassVar[bool] = False
 
+    def usual_order(self, spec: Specification) -> int:
+        return min(spec.layout.size, 1000)  # that of the columns in use, however many there are
+
     def attempt(self, spec: Specification, rows: Source) -> Attempt:
         baseline = self.baseline(spec, rows)
         return self.attempt_from(spec, rows, baseline, baseline.start)[0]
