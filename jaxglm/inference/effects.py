@@ -1,5 +1,6 @@
 """Intervals for what a fit predicts, and its average effects."""
 
+import math
 from dataclasses import replace
 from functools import partial
 
@@ -51,7 +52,8 @@ def confidence_interval(
             )
         jacobian, mean = likelihood.over_rows(_mean, u)
         jacobian, cov, mean = (xp.moveaxis(array, -1, 0) for array in (jacobian, cov, mean))
-        variance = diagonal(propagated(jacobian.reshape(len(mean), -1, len(u)), cov))
+        outputs = math.prod(mean.shape[1:])
+        variance = diagonal(propagated(jacobian.reshape(len(mean), outputs, len(u)), cov))
         result = interval(fit, mean, variance, level, Labels(classes=fit.description.classes))
         # The ends are found on a scale where they cannot leave the mean's range.
         lower, upper = result.lower, result.upper

@@ -37,7 +37,7 @@ def simulate(fit: FitRecord, key: Array, X: object, offset: object, weights: obj
         eta, weights = linear_predictor(fit), own if weights is None else weights
     precision, likelihood = needs.precision(fit, key, eta, weights)
 
-    def draw(key: Array, dispersion: Array, u: Array, weight: Array) -> Array:
+    def draw(key: jax.Array, dispersion: Array, u: Array, weight: Array) -> Array:
         y = sample(fit.model, likelihood, key, u, weight, dispersion)
         return jnp.where(jnp.isnan(u).any(), jnp.nan, y)
 
@@ -45,7 +45,8 @@ def simulate(fit: FitRecord, key: Array, X: object, offset: object, weights: obj
         eta, finite = precision.cast(eta), precision.cast(fit.estimate.finite)
         xp, n = namespace(eta, finite), len(eta)
         extras = xp.tile(fit.description.layout.extras_of(finite), (n, 1))
-        rows = xp.hstack([eta.reshape(n, -1), extras]), precision.cast(_weights(weights, n))
+        u = xp.hstack([eta.reshape(n, fit.model.predictors), extras])
+        rows = u, precision.cast(_weights(weights, n))
         y = _for_each_row(draw, key, precision.cast(needs.dispersion(fit, "simulate")), rows, 1)
         if fit.model.classes is None:
             return precision.deliver(y)
@@ -108,7 +109,7 @@ def _for_each_row(
         return _mapped(fn, key, shared, rows, np.uint32(0), at_once)
     one = (jax.ShapeDtypeStruct(array.shape[1:], array.dtype) for array in rows)
     staged = trace(fn, key, shared, *one, is_differentiated=False)
-    if namespace(*rows) is jnp:
+    if namespace(*rows) is jnp or not n:
         return compiled(_mapped)(staged, key, shared, rows, np.uint32(0), at_once)
     # Blocks of one length share a program. The last row fills up the last block.
     length, results = _DRAWS_IN_A_BLOCK // draws + 1, []
@@ -119,7 +120,12 @@ def _for_each_row(
 
 
 def _mapped(
-    fn: Callable[..., Array], key: Array, shared: PyTree, rows: PyTree, first: Array, at_once: int
+    fn: Callable[..., Array],
+    key: Array,
+    shared: PyTree,
+    rows: PyTree,
+    first: np.uint32,
+    at_once: int,
 ) -> Array:
     def one(row: tuple[Array, ...]) -> Array:
         return fn(jax.random.fold_in(key, row[0]), shared, *row[1:])

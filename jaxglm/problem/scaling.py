@@ -169,7 +169,7 @@ def in_groups(fn: Callable[[Array], Array], directions: Array, numbers_each: int
 
 def _grouped(directions: Array, numbers_each: int) -> Array:
     """Equal groups, of which the last is filled up with zeros."""
-    groups = min(-(-len(directions) * numbers_each // _IMAGES), len(directions))
+    groups = min(-(-len(directions) * max(numbers_each, 1) // _IMAGES), len(directions))
     if spare := -len(directions) % groups:
         directions = namespace(directions).pad(directions, ((0, spare), (0, 0)))
     return directions.reshape(groups, -1, directions.shape[-1])

@@ -308,3 +308,24 @@ def test_a_pickle_has_the_summary_but_no_rows():
     scale = np.array(2.0)
     with pytest.raises(ValueError, match="has changed since"):
         pickle.dumps(fit)
+
+
+def test_a_row_gets_the_same_draw_on_every_route(gaussian):
+    rows = np.resize(X, (2100, X.shape[1]))  # more than one block
+    on_host = gaussian.simulate(KEY, rows)
+    assert len(set(on_host)) == len(rows)
+    with jax.enable_x64(True):
+        assert_allclose(gaussian.simulate(KEY, jax.device_put(rows)), on_host)
+        assert_allclose(jax.jit(lambda key: gaussian.simulate(key, rows))(KEY), on_host)
+
+
+@pytest.mark.parametrize("model", [jg.poisson(), jg.softmax(3)], ids=str)
+def test_no_new_rows_give_empty_results(model):
+    fit, none = jg.fit(model, X, np.arange(len(X)) % 3), X[:0]
+    for kind in ("mean", "linear"):
+        assert (
+            fit.predict_interval(none, kind=kind).lower.shape == fit.predict(none, kind=kind).shape
+        )
+    assert fit.simulate(KEY, none).shape == (0,)
+    if not model.classes:
+        assert fit.predict_interval(none, kind="response", key=KEY).lower.shape == (0,)
