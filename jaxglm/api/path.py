@@ -5,7 +5,7 @@ from dataclasses import replace
 import jax
 import numpy as np
 
-from ..backend.arrays import PyTree
+from ..backend.arrays import PyTree, stacked, to_numpy
 from ..backend.threads import blas_for
 from ..data.frames import shared_index
 from ..data.intake import take_in
@@ -82,10 +82,10 @@ def path(
             walk = Walk(algorithm, spec, grid, float(l1_ratio), bar.update)
             estimates = [report(spec, rows, attempt) for attempt in walk.along(rows, baseline)]
             scores = [walk.held_out(*fold) for fold in folds]
-        stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *estimates)
-        if (stacked.status == Status.INVALID_INPUT).any():
+        batch = stacked(to_numpy(estimates))
+        if (batch.status == Status.INVALID_INPUT).any():
             raise call.refusal()
-        fits = call.result(call.precision.deliver(stacked))
+        fits = call.result(call.precision.deliver(batch))
     validation = Validation(*map(np.array, zip(*scores, strict=True))) if scores else None
     _warn(fits, validation, solver)
     return Path(grid, fits, validation, PathArguments(model, data, options, l1_ratio))

@@ -4,6 +4,7 @@ Shared code asks `namespace` for the module of its arguments, and calls it `xp`.
 have the rows last. Any leading dimensions are a batch, such as many responses or many points.
 """
 
+from collections.abc import Sequence
 from types import ModuleType
 from typing import Any, TypeAlias, TypeVar, cast
 
@@ -55,6 +56,11 @@ def join(*parts: Array) -> Array:
     """The parts end to end along their last axis."""
     filled = [part for part in parts if part.shape[-1]] or [parts[0]]
     return filled[0] if len(filled) == 1 else namespace(*parts).concatenate(filled, axis=-1)
+
+
+def stacked(trees: Sequence[Tree]) -> Tree:
+    """Pytrees of one structure as a batch, along a new first axis of their leaves."""
+    return jax.tree.map(lambda *leaves: namespace(*leaves).stack(leaves), *trees)
 
 
 def to_numpy(tree: Tree) -> Tree:

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from .arrays import Array, Flag, PyTree, namespace
+from .arrays import Array, Flag, PyTree, stacked
 
 State = TypeVar("State")
 
@@ -86,7 +86,7 @@ def scan(
     for index in range(count):
         state, output = body(state, jax.tree.map(lambda leaf: leaf[index], items))  # noqa: B023
         outputs.append(output)
-    return state, jax.tree.map(lambda *parts: namespace(*parts).stack(parts), *outputs)
+    return state, stacked(outputs)
 
 
 def least_in_batch(value: Array) -> Array:

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jax import lax
 
-from ...backend.arrays import Array, PyTree, namespace, to_numpy
+from ...backend.arrays import Array, PyTree, namespace, stacked, to_numpy
 from ...backend.precision import Precision
 from ...backend.programs import compiled, is_data
 from ...backend.threads import in_shares
@@ -46,13 +46,13 @@ class Responses:
         """First attempts for a chunk at a time. Those that need more are fitted one by one."""
         every, algorithm = np.arange(self.Y.shape[1]), self.algorithm
         if not (is_data(self.rows) or self._takes_batches):
-            return _stacked([self._alone(column) for column in every.tolist()])
+            return stacked([self._alone(column) for column in every.tolist()])
         results, unfinished = self.map(partial(_attempts, algorithm, self.spec, None), every)
         if unfinished.mean() > 0.5 and (aliased := self._aliased()) is not None:
             # The fault is in X, and without those columns most responses are ordinary.
             results, unfinished = self.map(partial(_attempts, algorithm, self.spec, aliased), every)
         if len(columns := np.flatnonzero(unfinished)):
-            redone = _stacked([self._alone(column) for column in columns.tolist()])
+            redone = stacked([self._alone(column) for column in columns.tolist()])
             for whole, part in zip(jax.tree.leaves(results), jax.tree.leaves(redone), strict=True):
                 whole[columns] = part
         return results
@@ -143,10 +143,6 @@ def _mapped(
     algorithm: Algorithm, spec: Specification, aliased: Array | None, rows: Rows
 ) -> tuple[Estimate, Array]:
     return jax.vmap(lambda y: _attempt(algorithm, spec, aliased, replace(rows, y=y)))(rows.y)
-
-
-def _stacked(estimates: list[Estimate]) -> Estimate:
-    return jax.tree.map(lambda *leaves: np.stack(leaves), *estimates)
 
 
 @jax.tree_util.register_pytree_node_class
